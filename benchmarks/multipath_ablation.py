@@ -15,16 +15,16 @@ import click
 import numpy as np
 
 from v1circuits.analysis.datasets import load_dataset
-from v1circuits.checkpoints import key_of
-from v1circuits.circuit import Circuit
-from v1circuits.extraction import extract
-from v1circuits.files import atomic_write, cache_dir
 from v1circuits.geometry import SoftGrid
 from v1circuits.learning import LearnPathways, fit
+from v1circuits.learning.readout import fit_readout
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.models.multipath import multipath
-from v1circuits.readout import fit_readout
-from v1circuits.wiring import Wiring, excite
+from v1circuits.recognition.extraction import extract
+from v1circuits.runtime.checkpoints import key_of
+from v1circuits.runtime.files import atomic_write, cache_dir
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.wiring import Wiring, excite
 
 RESULTS = Path(__file__).parents[1] / "figures" / "multipath_ablation.json"
 NETWORK = multipath()

@@ -12,8 +12,8 @@ import click
 
 from v1circuits.analysis.datasets import Dataset, load_dataset
 from v1circuits.analysis.protocol import benchmark
-from v1circuits.files import atomic_write
 from v1circuits.models.multipath import multipath
+from v1circuits.runtime.files import atomic_write
 
 RESULTS = Path(__file__).parents[1] / "figures" / "multipath_accuracy.json"
 #: The model, the training images a class, and whether the data are the digits.

@@ -1,45 +1,16 @@
-"""Spread work over this machine's cores, or over the workers of a Dask cluster."""
+"""Spread work over the workers of a Dask cluster."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
-from .errors import V1CircuitsError
+from v1circuits.errors import V1CircuitsError
+from v1circuits.runtime.threads import limit_blas, on_worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
-_on_worker = ContextVar("on_worker", default=False)
-
-
-def count_threads(n_jobs: int | None) -> int:
-    """Read `n_jobs` as scikit-learn does: -1 is every core that this process may use.
-
-    Work that is already one of many, on a cluster or under joblib, keeps to its own share.
-    """
-    if n_jobs == 0:
-        raise V1CircuitsError("n_jobs is 0: give a number of threads, or -1 for every core")
-    if n_jobs is None or _on_worker.get():
-        return 1
-    if n_jobs > 0:
-        return n_jobs
-    from joblib import cpu_count
-
-    # joblib, Dask and job scripts all announce a process's share of the cores in this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    cores = min(cpu_count(), int(share)) if share.isdigit() else cpu_count()
-    return max(1, cores + 1 + n_jobs)
-
-
-def limit_blas(n_jobs: int | None) -> Any:
-    """Hold NumPy's and SciPy's BLAS to these threads, until the end of a ``with`` block if any."""
-    import scipy.linalg  # noqa: F401  A library that is not loaded yet would escape the limit.
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(count_threads(n_jobs))
 
 
 def spread(
@@ -89,11 +60,11 @@ class _Parcel:
 
 def _on_one_core(function: Callable[[Any], Result], item: _Parcel) -> Result:
     limit_blas(1)  # Never restored: the worker's other threads run tasks like this one.
-    token = _on_worker.set(True)
+    token = on_worker.set(True)
     try:
         return function(item.open())
     finally:
-        _on_worker.reset(token)
+        on_worker.reset(token)
 
 
 def _connect(address: str) -> Any:

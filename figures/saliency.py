@@ -7,8 +7,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from v1circuits import load_image
-from v1circuits.analysis.overlay import overlay
 from v1circuits.analysis.plots.style import PAGE, journal, new_figure
+from v1circuits.analysis.saliency.overlay import overlay
 from v1circuits.saliency import proto_objects, saliency_map, shifts_of_attention
 
 if __name__ == "__main__":

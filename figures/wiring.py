@@ -5,7 +5,7 @@ from pathlib import Path
 import v1circuits as vc
 from v1circuits.analysis.plots.style import save_figure
 from v1circuits.analysis.plots.wiring import plot_wiring
-from v1circuits.analysis.shapes import shapes
+from v1circuits.analysis.stimuli.shapes import shapes
 
 if __name__ == "__main__":
     images, labels = shapes(2)

@@ -27,13 +27,13 @@ from v1circuits.analysis.plots.style import (
     journal,
     new_figure,
 )
+from v1circuits.core.ggd import GGD, fit_ggd
 from v1circuits.errors import ImageError
 from v1circuits.geometry import Window
-from v1circuits.ggd import GGD, fit_ggd
-from v1circuits.images import find_images
+from v1circuits.imaging.images import find_images
 from v1circuits.models.cells import cell
 from v1circuits.models.networks import RETINA
-from v1circuits.simulation import simulate
+from v1circuits.simulation.jobs import simulate
 
 _BINS, _POOL = 60, 10
 

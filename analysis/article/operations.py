@@ -10,7 +10,7 @@ from v1circuits.analysis.verification import oracles
 from v1circuits.analysis.verification.algebra import TOLERANCES
 from v1circuits.analysis.verification.table1 import SETTINGS, all_cells, check_settings
 from v1circuits.geometry import WholeField
-from v1circuits.simulation import BACKENDS, simulate
+from v1circuits.simulation.jobs import BACKENDS, simulate
 
 #: Each operation's name in the article.
 NAMES = {

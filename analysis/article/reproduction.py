@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from v1circuits.analysis.article import rows, tables
 from v1circuits.analysis.article.claims import claims_table
 from v1circuits.analysis.article.items import ITEMS, Options
+from v1circuits.analysis.article.rates import plot_recognition_rates
 from v1circuits.analysis.datasets import Dataset, load_dataset
-from v1circuits.analysis.plots.rates import plot_recognition_rates
 from v1circuits.analysis.plots.style import PAGE, new_figure
 from v1circuits.errors import DataError, unknown
-from v1circuits.files import PathLike
+from v1circuits.runtime.files import PathLike
 
 Files = dict[str, Figure | str]
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from v1circuits.circuit import Circuit
 from v1circuits.models import networks
 from v1circuits.models.gated import itti_network, resemblance_network
+from v1circuits.spec.circuit import Circuit
 
 
 class Row(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from v1circuits.analysis.article.items import Options
 from v1circuits.analysis.verification.probes import PHOTOGRAPHS, photograph
-from v1circuits.images import find_images, load_image
+from v1circuits.imaging.images import find_images, load_image
 from v1circuits.models.networks import RETINA
 
 #: A box's top, bottom, left and right, as fractions of the image.

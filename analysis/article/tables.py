@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from v1circuits.analysis.article.rows import MAX, QUOTED, SUM, UNPOOLED, Row
 from v1circuits.analysis.datasets import Dataset
 from v1circuits.analysis.protocol import Split, score_splits
-from v1circuits.classifier import versions
+from v1circuits.backends.fast.sharing import SharedWork
 from v1circuits.learning import configure
-from v1circuits.sharing import shared_work
+from v1circuits.recognition.classifier import versions
+from v1circuits.runtime.memory import available_memory
 
 FORMAT_VERSION = 1
 #: Each row's accuracy on each split, in percent.
@@ -34,6 +36,9 @@ def score_rows(
     from tqdm import tqdm
 
     circuits = [configure(row.circuit(), n_prototypes) for row in rows]
+    shared = SharedWork(available_memory() // 4)
+    if not options.get("scheduler"):
+        data = replace(data, images=shared.images(data.images))
     splits = [
         [Split(circuit, data, row.n_train, seed=seed, run=run) for run in range(runs)]
         for row, circuit in zip(rows, circuits, strict=True)
@@ -42,10 +47,9 @@ def score_rows(
         scores = score_splits([split for own in splits for split in own], **options)
     else:
         scores = []
-        with shared_work() as shared:
-            for own in tqdm(splits, "Rows", disable=not options.get("progress")):
-                shared.share_front_end(own[0].circuit)
-                scores += score_splits(own, **options)
+        for own in tqdm(splits, "Rows", disable=not options.get("progress")):
+            shared.share_front_end(own[0].circuit)
+            scores += score_splits(own, **options)
     accuracies = np.reshape([score.accuracy for score in scores], (len(rows), runs))
     return dict(zip(rows, accuracies, strict=True))
 

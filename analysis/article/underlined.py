@@ -11,11 +11,11 @@ from v1circuits.analysis.article.characters import INK, NOISE, PAPER, SIZE, char
 from v1circuits.analysis.article.items import Options
 from v1circuits.analysis.article.tables import markdown
 from v1circuits.backends.fast import Program
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import Prototypes
 from v1circuits.learning import configure, fit
+from v1circuits.learning.readout import fit_readout
 from v1circuits.models.catalogue import get_circuit
-from v1circuits.readout import fit_readout
+from v1circuits.spec.circuit import Circuit
 
 #: Each model's name in the article, and the article's accuracy.
 NETWORKS = {"ec-llr": ("HMAX + EC", 90), "rfd": ("HMAX + RFD", 55), "hmax": ("HMAX", 50)}

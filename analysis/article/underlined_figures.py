@@ -18,7 +18,7 @@ from v1circuits.analysis.article.underlined import (
     run_trial,
 )
 from v1circuits.analysis.plots.style import PAGE, journal, new_figure
-from v1circuits.simulation import simulate
+from v1circuits.simulation.jobs import simulate
 
 _KINDS = "Underlined", "Plain"
 

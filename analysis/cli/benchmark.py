@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from .options import echo_per_class, figure_path, model_options, readout_option, work_options
+from v1circuits.analysis.cli.options import (
+    echo_per_class,
+    figure_path,
+    model_options,
+    readout_option,
+    work_options,
+)
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "show_default": True, "metavar": "N"}
 
@@ -40,8 +46,8 @@ def command(record: Path | None, confusion: Path | None, overwrite: bool, **opti
       v1circuits benchmark animals/ --train 10 --confusion confusion.png
     """
     from v1circuits.analysis.protocol import benchmark
-    from v1circuits.analysis.text import printable
-    from v1circuits.files import atomic_write, refuse_existing
+    from v1circuits.analysis.reporting.text import printable
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing([record, confusion], overwrite)
     result = benchmark(**options)

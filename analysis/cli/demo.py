@@ -23,7 +23,7 @@ def command(out: Path, overwrite: bool) -> None:
     Example:
       v1circuits demo --out demo
     """
-    from v1circuits.files import atomic_write, refuse_existing
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     path = out / "report.html"
     refuse_existing(path, overwrite)

@@ -29,7 +29,7 @@ def command(circuit: str, outputs: tuple[Path, ...], formulas: bool, overwrite: 
     """
     from v1circuits.analysis.plots.style import FORMATS, save_figure
     from v1circuits.analysis.plots.wiring import plot_wiring
-    from v1circuits.files import refuse_existing
+    from v1circuits.runtime.files import refuse_existing
 
     for path in outputs:
         if path.suffix.lower().lstrip(".") not in FORMATS:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import figure_path, model_options, work_options
+from v1circuits.analysis.cli.options import figure_path, model_options, work_options
 
 
 @click.command()
@@ -64,9 +64,9 @@ def command(
       v1circuits features stimuli/ --layer C1 -o c1.mat
     """
     from v1circuits.analysis.features import features
-    from v1circuits.checkpoints import resumable
-    from v1circuits.files import refuse_existing
-    from v1circuits.storage import save_wiring
+    from v1circuits.models.storage import save_wiring
+    from v1circuits.runtime.checkpoints import resumable
+    from v1circuits.runtime.files import refuse_existing
 
     refuse_existing([out, plot, wiring], overwrite)
     metric = metric or ("correlation" if rdm or plot else None)

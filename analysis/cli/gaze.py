@@ -34,8 +34,8 @@ def command(
     from tqdm import tqdm
 
     from v1circuits.analysis.gaze import load_osie, score
-    from v1circuits.analysis.gaze_table import find_rows, markdown, summarize
-    from v1circuits.files import atomic_write, refuse_existing
+    from v1circuits.analysis.gaze.table import find_rows, markdown, summarize
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing(json_file, overwrite)
     rows, trials = find_rows(method), load_osie(data, first, last)

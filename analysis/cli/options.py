@@ -64,7 +64,7 @@ def figure_path(context: click.Context, option: click.Parameter, path: Path | No
 
 def echo_per_class(classes: tuple[str, ...], score: Any) -> None:
     """Print each class's accuracy, and the class that it is most often taken for."""
-    from v1circuits.analysis.text import printable
+    from v1circuits.analysis.reporting.text import printable
 
     names = [printable(name) for name in classes]
     width = max(len(name) for name in ["class", *names])

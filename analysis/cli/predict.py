@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .options import work_options
+from v1circuits.analysis.cli.options import work_options
 
 FORMAT_VERSION = 1
 
@@ -49,11 +49,11 @@ def command(
     # and again, and once more on the way out.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    from v1circuits.analysis.text import printable
-    from v1circuits.checkpoints import resumable
-    from v1circuits.classifier import load_model
-    from v1circuits.files import atomic_write, refuse_existing
-    from v1circuits.images import find_images
+    from v1circuits.analysis.reporting.text import printable
+    from v1circuits.imaging.images import find_images
+    from v1circuits.recognition.classifier import load_model
+    from v1circuits.runtime.checkpoints import resumable
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing(out, overwrite)
     classifier, images = load_model(model), find_images(inputs)
@@ -82,7 +82,7 @@ def command(
 
 
 def _table(kind: str, classes: list[Any], results: list[tuple[Path, list[float]]]) -> str:
-    from v1circuits.analysis.text import csv_text, printable
+    from v1circuits.analysis.reporting.text import csv_text, printable
 
     rows = []
     for image, scores in results:
@@ -106,7 +106,7 @@ def _draw(classifier: Any, images: list[Path], out: Path, overwrite: bool, progr
     from v1circuits.analysis.explanation import explain
     from v1circuits.analysis.plots.recognition import explanation_figure
     from v1circuits.analysis.plots.style import save_figure
-    from v1circuits.files import refuse_existing
+    from v1circuits.runtime.files import refuse_existing
 
     seen: Counter[str] = Counter()
     paths = []

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import work_options
+from v1circuits.analysis.cli.options import work_options
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
@@ -42,7 +42,7 @@ def command(what: tuple[str, ...], out: Path, overwrite: bool, **settings: Any) 
     from v1circuits.analysis.article.items import Options
     from v1circuits.analysis.article.reproduction import Reproduction
     from v1circuits.analysis.plots.style import render
-    from v1circuits.files import atomic_write, refuse_existing
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     options = Options(
         **{k: settings.pop(k) for k in ("image", "target", "null", "seed", "progress")}

@@ -68,7 +68,7 @@ def command(
     """
     from tqdm import tqdm
 
-    from v1circuits.analysis.saliency_files import Batch, Settings, find_jobs
+    from v1circuits.analysis.saliency.files import Batch, Settings, find_jobs
 
     options = {name: value for name, value in given.items() if value not in (None, ())}
     if "surround" in options:

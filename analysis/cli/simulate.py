@@ -80,8 +80,8 @@ def command(
       v1circuits simulate v1 --duration 200 --cut 'surround->pool' --out onset
       v1circuits simulate ec-llr photo.jpg --estimate
     """
-    from v1circuits import simulation
-    from v1circuits.files import refuse_existing
+    from v1circuits.runtime.files import refuse_existing
+    from v1circuits.simulation import jobs as simulation
 
     if out is None and not estimate:
         raise click.UsageError("give --out DIR for the results, or --estimate")
@@ -142,7 +142,7 @@ def _stimulus(circuit: Any, image: Path | None, given: dict[str, Any]) -> Any:
     import numpy as np
 
     from v1circuits.analysis import stimuli
-    from v1circuits.frames import Frames, as_frames
+    from v1circuits.simulation.frames import Frames, as_frames
 
     source, pattern, interval = circuit.inputs[0], given["pattern"], given["interval"]
     if image is not None and pattern:

@@ -5,7 +5,12 @@ from typing import Any
 
 import click
 
-from .options import echo_per_class, model_options, readout_option, work_options
+from v1circuits.analysis.cli.options import (
+    echo_per_class,
+    model_options,
+    readout_option,
+    work_options,
+)
 
 
 @click.command()
@@ -43,11 +48,11 @@ def command(
     """
     from v1circuits.analysis.datasets import load_dataset
     from v1circuits.analysis.protocol import cross_validate
-    from v1circuits.checkpoints import resumable
-    from v1circuits.classifier import train
-    from v1circuits.files import refuse_existing
     from v1circuits.learning import configure
     from v1circuits.models.catalogue import get_circuit
+    from v1circuits.recognition.classifier import train
+    from v1circuits.runtime.checkpoints import resumable
+    from v1circuits.runtime.files import refuse_existing
 
     refuse_existing(out, overwrite)
     circuit = configure(get_circuit(model), n_prototypes, c2)

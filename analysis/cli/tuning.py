@@ -68,8 +68,8 @@ def command(
     from tqdm import tqdm
 
     from v1circuits.analysis.tuning import Probe, measure_tuning, scorecard_table
-    from v1circuits.files import refuse_existing
     from v1circuits.models.catalogue import get_circuit
+    from v1circuits.runtime.files import refuse_existing
 
     cells = []
     for source in dict.fromkeys(circuits):
@@ -97,7 +97,7 @@ def _write(out: Path, tunings: dict[str, Any], formats: tuple[str, ...]) -> None
     from v1circuits.analysis.plots.style import save_figure
     from v1circuits.analysis.plots.tuning import scorecard_figure, tuning_figure
     from v1circuits.analysis.tuning.battery import FORMAT_VERSION
-    from v1circuits.files import atomic_write
+    from v1circuits.runtime.files import atomic_write
 
     figures = {"scorecard": scorecard_figure(list(tunings.values()))}
     for stem, tuning in tunings.items():

@@ -65,7 +65,7 @@ def command(
       v1circuits verify mine.json --expect out=nll --alpha 0.2 --beta 1
     """
     from v1circuits.analysis.verification import verify
-    from v1circuits.files import atomic_write, refuse_existing
+    from v1circuits.runtime.files import atomic_write, refuse_existing
 
     claims = dict(pair.partition("=")[::2] for pair in expect)
     if len(claims) < len(expect) or not all(claims.values()):

@@ -19,9 +19,9 @@ def command(circuit: str | None, out: Path | None, overwrite: bool) -> None:
     Example:
       v1circuits wiring ec-llr -o mine.json
     """
-    from v1circuits.files import refuse_existing
     from v1circuits.models.catalogue import CELLS, MODELS, get_circuit
-    from v1circuits.storage import save_wiring, wiring_text
+    from v1circuits.models.storage import save_wiring, wiring_text
+    from v1circuits.runtime.files import refuse_existing
 
     if circuit is None and out:
         raise click.UsageError("name the circuit to write: `v1circuits wiring` lists them")

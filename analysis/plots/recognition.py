@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from v1circuits.analysis.explanation import Explanation
 from v1circuits.analysis.plots.style import BLUE, GREY, PAGE, PALETTE, journal, literal, new_figure
-from v1circuits.analysis.text import printable
+from v1circuits.analysis.reporting.text import printable
 
 _MOST_LABELS = 120
 _MOST_COUNTS = 15

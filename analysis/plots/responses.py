@@ -21,7 +21,7 @@ from v1circuits.analysis.plots.style import (
     new_figure,
 )
 from v1circuits.errors import DataError
-from v1circuits.responses import Responses
+from v1circuits.simulation.responses import Responses
 
 #: A figure shows this many channels of each population, evenly spaced, and this many populations.
 CHANNELS, POPULATIONS = 4, 40

@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from v1circuits.errors import DataError, unknown
-from v1circuits.files import PathLike, atomic_write
+from v1circuits.runtime.files import PathLike, atomic_write
 
 # Okabe & Ito's colours, which stay distinct in the common kinds of colour blindness
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

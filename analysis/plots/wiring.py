@@ -22,10 +22,10 @@ from matplotlib.textpath import text_to_path
 
 from v1circuits.analysis.plots.layering import Edge, Placement, place
 from v1circuits.analysis.plots.style import BLACK, BLUE, GREEN, GREY, VERMILION, journal, literal
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import OneToOne
 from v1circuits.models.catalogue import get_circuit
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 #: Each role's colour, line and terminal, so that it can be told apart in black and white too.
 SYNAPSES = {

@@ -13,10 +13,10 @@ from v1circuits.analysis.stimuli import grating, plaid, spot
 from v1circuits.analysis.tuning import measures
 from v1circuits.analysis.tuning.probe import Curve, Probe, Protocol, ReceptiveField
 from v1circuits.analysis.tuning.site import Site
-from v1circuits.circuit import Circuit
 from v1circuits.errors import WiringError, unknown
-from v1circuits.files import PathLike, atomic_write
 from v1circuits.geometry import AcrossChannels, GaussianWindow, Grid, Region, WholeField, Window
+from v1circuits.runtime.files import PathLike, atomic_write
+from v1circuits.spec.circuit import Circuit
 
 FORMAT_VERSION = 1
 KINDS = ("simple", "complex")

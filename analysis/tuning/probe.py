@@ -18,13 +18,13 @@ from v1circuits.analysis.tuning.site import display, find_site, screen_layouts
 from v1circuits.backends.brian.plan import Plan
 from v1circuits.backends.fast import Program
 from v1circuits.backends.fast.cone import Cone
-from v1circuits.circuit import Circuit
 from v1circuits.errors import DataError, LimitError, WiringError, unknown
-from v1circuits.files import PathLike
-from v1circuits.frames import Frames, positive
 from v1circuits.models.catalogue import get_circuit
-from v1circuits.simulation import BACKENDS, sweep
-from v1circuits.threads import thread_map
+from v1circuits.runtime.files import PathLike
+from v1circuits.runtime.threads import thread_map
+from v1circuits.simulation.frames import Frames, positive
+from v1circuits.simulation.jobs import BACKENDS, sweep
+from v1circuits.spec.circuit import Circuit
 
 #: The phases that stand for one cycle of drift.
 PHASES = 8

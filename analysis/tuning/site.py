@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from v1circuits.analysis.stimuli import blank
-from v1circuits.circuit import Circuit
+from v1circuits.core.layout import Layout
 from v1circuits.errors import ImageError, LimitError, WiringError
 from v1circuits.geometry import WholeField
-from v1circuits.layout import Layout
+from v1circuits.spec.circuit import Circuit
 
 MAX_SIZE = 1024
 _SIZES = (53, 77, 101, 149, 197, 257)

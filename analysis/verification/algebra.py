@@ -10,9 +10,9 @@ import numpy as np
 from v1circuits.analysis.verification.checks import Check
 from v1circuits.analysis.verification.claims import Claim, Evidence
 from v1circuits.analysis.verification.probes import BLANK
-from v1circuits.circuit import Circuit
 from v1circuits.errors import WiringError
-from v1circuits.simulation import estimate, sweep
+from v1circuits.simulation.jobs import estimate, sweep
+from v1circuits.spec.circuit import Circuit
 
 #: Of a layer's range. In Brian2, also of each rate above 1, and absolute below it.
 TOLERANCES = {"brian2": 1e-6, "fast": 1e-3}

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from v1circuits.analysis.verification import oracles, regions
-from v1circuits.circuit import Circuit
 from v1circuits.errors import WiringError, unknown
 from v1circuits.geometry import Geometry, OneToOne, WholeField
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 _SCALES = {"": "alpha", "target_": "alpha_target", "null_": "alpha_null"}
 _RECTIFIED = ("on", "off", "magnitude")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.verification.probes import photograph
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import Prototypes, Region
 from v1circuits.learning import configure, fit
+from v1circuits.spec.circuit import Circuit
 
 PROTOTYPES, CLASSES = 8, 2
 

@@ -10,8 +10,8 @@ import numpy as np
 from v1circuits.analysis.verification.algebra import TOLERANCES, compare, findings, run
 from v1circuits.analysis.verification.checks import Check
 from v1circuits.analysis.verification.claims import Claim
-from v1circuits.circuit import Circuit
-from v1circuits.spec import ROLES
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import ROLES
 
 _PAIRS = (("target_pool", "null_pool"), ("target_constant", "null_constant"))
 

@@ -10,10 +10,10 @@ from scipy import stats
 
 from v1circuits.analysis.verification.checks import Check
 from v1circuits.backends.fast import Program
+from v1circuits.core.ggd import BETA, GGD, fit_ggd
 from v1circuits.errors import ImageError
-from v1circuits.ggd import BETA, GGD, fit_ggd
 from v1circuits.models.cells import THRESHOLD, cell
-from v1circuits.spec import Input
+from v1circuits.spec.parts import Input
 
 _SAMPLES, _SIZE = 5000, 140
 

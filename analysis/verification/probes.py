@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.verification.claims import Assumptions
-from v1circuits.circuit import Circuit
 from v1circuits.errors import ImageError, LimitError
 from v1circuits.geometry import Geometry
-from v1circuits.images import load_image
+from v1circuits.imaging.images import load_image
+from v1circuits.spec.circuit import Circuit
 
 BLANK = "a blank field"
 PHOTOGRAPHS = ("china", "flower", "grace_hopper")

@@ -24,8 +24,8 @@ from v1circuits.analysis.verification.claims import (
     pooling_of,
     tiled,
 )
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import AcrossChannels, Geometry, Neighbours, OneToOne
+from v1circuits.spec.circuit import Circuit
 
 #: A threshold up to this is a guard against round-off. A higher one is a departure.
 _MOST_THRESHOLD = 1e-4

@@ -11,8 +11,8 @@ from v1circuits.analysis.verification import oracles
 from v1circuits.analysis.verification.algebra import run
 from v1circuits.analysis.verification.checks import Check
 from v1circuits.analysis.verification.oracles import Model
-from v1circuits.circuit import Circuit
 from v1circuits.models.cells import cell
+from v1circuits.spec.circuit import Circuit
 
 MODELS = (Model(0.5, 1.0, 4.0, 1.0), Model(1.0, 0.3, 0.1, 0.5, prior=0.2))
 LIMITS = {

@@ -18,12 +18,12 @@ from v1circuits.analysis.verification.mutations import check_mutants
 from v1circuits.analysis.verification.probes import PHOTOGRAPHS, photograph, probes
 from v1circuits.analysis.verification.shipped import read_assumptions, read_claims
 from v1circuits.analysis.verification.statistics import check_statistics
-from v1circuits.circuit import Circuit
 from v1circuits.errors import V1CircuitsError, WiringError, unknown
-from v1circuits.images import find_images
+from v1circuits.imaging.images import find_images
 from v1circuits.models.catalogue import CELLS, get_circuit
 from v1circuits.models.cells import OPERATIONS, cell
-from v1circuits.simulation import BACKENDS
+from v1circuits.simulation.jobs import BACKENDS
+from v1circuits.spec.circuit import Circuit
 
 PARTS = ("algebra", "statistics", "images", "mutations")
 

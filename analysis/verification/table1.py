@@ -11,9 +11,9 @@ from v1circuits.analysis.verification.algebra import compare
 from v1circuits.analysis.verification.checks import Check
 from v1circuits.analysis.verification.claims import QUANTITIES, Assumptions, Claim, claim, pooled
 from v1circuits.analysis.verification.probes import probes
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import Geometry, WholeField, Window
 from v1circuits.models.cells import cell
+from v1circuits.spec.circuit import Circuit
 
 CHANNELS = 3
 _NEAR, _WIDE = Window(3, padding="same"), Window(7, padding="same")

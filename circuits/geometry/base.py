@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from v1circuits.layout import Layout
-from v1circuits.records import Record
+from v1circuits.core.layout import Layout
+from v1circuits.core.records import Record
 
 REDUCTIONS = ("sum", "mean", "max")
 

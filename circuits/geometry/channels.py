@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from v1circuits.core.layout import Layout
 from v1circuits.geometry.base import Geometry, Synapses
-from v1circuits.layout import Layout
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from v1circuits.core.layout import Axis, Layout, Sheet
 from v1circuits.geometry.base import Geometry, Synapses, join_sheets
-from v1circuits.layout import Axis, Layout, Sheet
 
 
 @dataclass(frozen=True, eq=False)

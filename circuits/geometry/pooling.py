@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from v1circuits.core.layout import Axis, Layout, Sheet, TooSmall
 from v1circuits.geometry.separable import Link, Profile, Separable
-from v1circuits.layout import Axis, Layout, Sheet, TooSmall
 
 
 # Images of one height share their row profiles.

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from v1circuits.core.layout import POINT, Layout, TooSmall
 from v1circuits.geometry.base import Geometry, Synapses, join_sheets
-from v1circuits.layout import POINT, Layout, TooSmall
 
 #: Chosen by validation within training images. Mutch & Lowe's package has 0.0575.
 POSITION_TOLERANCE = 0.11

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from v1circuits.core.layout import Layout
 from v1circuits.geometry.base import Geometry, Synapses
-from v1circuits.layout import Layout
 
 
 class Profile(NamedTuple):

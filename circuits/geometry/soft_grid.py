@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from v1circuits.core.layout import Axis, Layout, Sheet
 from v1circuits.geometry.separable import Link, Profile, Separable
-from v1circuits.layout import Axis, Layout, Sheet
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from v1circuits.learning.fitting import configure, fit
 from v1circuits.learning.imprinting import ImprintPrototypes
 from v1circuits.learning.pathways import LearnPathways, Pathway
+from v1circuits.learning.rule import Rule, Training
 from v1circuits.learning.scales import LearnScales
 from v1circuits.learning.selection import SelectPrototypes
 
@@ -11,7 +12,9 @@ __all__ = [
     "LearnPathways",
     "LearnScales",
     "Pathway",
+    "Rule",
     "SelectPrototypes",
+    "Training",
     "configure",
     "fit",
 ]

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from v1circuits.errors import DataError
-from v1circuits.learning.rule import Training
-from v1circuits.threads import thread_map
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
+from v1circuits.learning.rule import Rule, Training
+from v1circuits.runtime.threads import thread_map
+from v1circuits.spec.circuit import Circuit
 
 
 def configure(circuit: Circuit, n_prototypes: int | None = None, c2: str | None = None) -> Circuit:
@@ -53,5 +51,6 @@ def fit(
     )
     rules, circuit = circuit.learning, circuit.replace(learning=())
     for rule in rules:
+        assert isinstance(rule, Rule)
         circuit = rule.apply(circuit, training)
     return circuit

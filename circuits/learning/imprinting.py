@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 
+from v1circuits.backends.fast import Program
+from v1circuits.core.layout import Layout
 from v1circuits.errors import DataError, ImageError
 from v1circuits.geometry import Prototypes, Region
 from v1circuits.geometry.prototypes import POSITION_TOLERANCE
-from v1circuits.layout import Layout
 from v1circuits.learning.rule import Rule, Training
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.wiring import Wiring, excite
 
 MAX_PROTOTYPES = 200_000
 _WIDTH_IMAGES = 100
@@ -62,13 +62,10 @@ class ImprintPrototypes(Rule):
     def prototypes(self) -> int:
         return self.count
 
-    def scaled(self, wanted: int, own: int) -> Rule:
+    def scaled(self, wanted: int, own: int) -> Self:
         return self.replace(count=wanted if own == self.count else self.count * wanted // own)
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
-        from v1circuits.backends.fast import Program
-        from v1circuits.wiring import Wiring, excite
-
         prototypes, anchors = self._sample(circuit, training)
         region = Region(
             prototypes.sizes,
@@ -93,8 +90,6 @@ class ImprintPrototypes(Rule):
         return with_s2("exp(-d / (2 * sigma**2))", sigma=sigma)
 
     def _sample(self, circuit: Circuit, training: Training) -> tuple[Prototypes, np.ndarray]:
-        from v1circuits.backends.fast import Program
-
         order = training.rng.permutation(len(training.images))
         groups = np.zeros(len(order), int)
         pools = tuple(
@@ -116,7 +111,7 @@ class ImprintPrototypes(Rule):
         draws = training.rng.random((self.count, 3))
 
         def sample(turn: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
-            inputs = circuit.encode(training.images[order[turn]])
+            inputs = program.encode(training.images[order[turn]])
             given = {
                 name: np.split(rates, len(circuit.classes))[groups[order[turn]]]
                 for name, rates in (pooling.run(inputs) if pools else {}).items()

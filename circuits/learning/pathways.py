@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 
+from v1circuits.backends.fast import Program
+from v1circuits.core.layout import Layout
+from v1circuits.core.records import Record
 from v1circuits.geometry import (
     AcrossChannels,
     Border,
@@ -16,14 +19,10 @@ from v1circuits.geometry import (
     SoftGrid,
     WholeField,
 )
-from v1circuits.layout import Layout
 from v1circuits.learning.competition import compete, decorrelate
 from v1circuits.learning.rule import Rule, Training
-from v1circuits.records import Record
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
-    from v1circuits.wiring import Wiring
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
 
 MAX_PROTOTYPES = 8192
 _IMAGES = 500
@@ -126,8 +125,6 @@ class Pathway(Record):
     def _add_s2(
         self, wiring: Wiring, filters: np.ndarray, mean: np.ndarray, prototypes: np.ndarray
     ) -> None:
-        from v1circuits.wiring import divide, excite, inhibit
-
         name, field = self.name, self.bank(np.ones_like(filters[:1]))
         bordered = wiring.add(f"{name}_bordered", "x", x=excite(self.source, self.border))
         square = wiring.add(f"{name}_square", "x**2", x=excite(bordered))
@@ -151,8 +148,6 @@ class Pathway(Record):
         wiring.add(f"{name}_s2", "g * x", g=excite(gate, Repeat(len(mean))), x=excite(components))
 
     def _add_c2(self, wiring: Wiring, signs: np.ndarray, pairs: int) -> str:
-        from v1circuits.wiring import divide, excite
-
         name, depth = self.name, len(signs)
         pooled = wiring.add(
             f"{name}_pooled",
@@ -196,13 +191,10 @@ class LearnPathways(Rule):
     def prototypes(self) -> int:
         return self.count
 
-    def scaled(self, wanted: int, own: int) -> Rule:
+    def scaled(self, wanted: int, own: int) -> Self:
         return self.replace(count=max(1, self.count * wanted // own))
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
-        from v1circuits.backends.fast import Program
-        from v1circuits.wiring import Wiring
-
         for pathway in self.pathways:
             channels = circuit.channels[pathway.source]
             pathway._require(len(pathway.partners) == channels, "partners", f"{channels} numbers")
@@ -212,7 +204,7 @@ class LearnPathways(Rule):
         draws = training.rng.random((len(chosen), min(_PATCHES, 500 * pairs) // len(chosen) + 1))
 
         def sample(turn: int) -> list[np.ndarray]:
-            inputs = circuit.encode(training.images[chosen[turn]])
+            inputs = program.encode(training.images[chosen[turn]])
             rates, layouts = program.run(inputs), program.layouts(inputs)
             return [
                 p.patches(rates[p.source], layouts[p.source], draws[turn]) for p in self.pathways

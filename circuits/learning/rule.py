@@ -5,15 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from v1circuits.errors import DataError
-from v1circuits.records import Record
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.rules import RuleSpec
 
 
 @dataclass(frozen=True)
@@ -40,24 +38,8 @@ class Training:
         return classes, indices
 
 
-class Rule(Record, ABC):
-    """Data that says what a circuit has yet to learn."""
-
-    def reads(self) -> tuple[str, ...]:
-        """The populations that must exist when it is applied."""
-        return ()
-
-    def adds(self) -> tuple[str, ...]:
-        """The populations that it adds."""
-        return ()
-
-    def prototypes(self) -> int | None:
-        """How many prototypes the circuit has after it, if it decides that."""
-        return None
-
-    def scaled(self, wanted: int, own: int) -> Rule:
-        """The rule for a circuit that ends with `wanted` prototypes instead of its `own`."""
-        return self
+class Rule(RuleSpec, ABC):
+    """Says what a circuit has yet to learn, and learns it."""
 
     @abstractmethod
     def apply(self, circuit: Circuit, training: Training) -> Circuit:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from v1circuits.backends.fast import Program
+from v1circuits.core.ggd import BETA, map_pool
 from v1circuits.errors import DataError, WiringError, unknown
-from v1circuits.ggd import BETA, map_pool
 from v1circuits.learning.rule import Rule, Training
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
+from v1circuits.spec.circuit import Circuit
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +44,6 @@ class LearnScales(Rule):
         return self.source, self.target, self.null
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
-        from v1circuits.backends.fast import Program
-
         classes, indices = training.classes(f"the top-down circuit {circuit.name!r}")
         labels = tuple(map(str, classes))
         if self.null_class not in (None, *labels):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 
+from v1circuits.backends.fast import Program
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Prototypes, Region
+from v1circuits.learning.readout import fit_readout
 from v1circuits.learning.rule import Rule, Training
-
-if TYPE_CHECKING:
-    from v1circuits.circuit import Circuit
+from v1circuits.spec.circuit import Circuit
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,10 @@ class SelectPrototypes(Rule):
     def prototypes(self) -> int:
         return self.keep
 
-    def scaled(self, wanted: int, own: int) -> Rule:
+    def scaled(self, wanted: int, own: int) -> Self:
         return self.replace(keep=wanted)
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
-        from v1circuits.backends.fast import Program
-        from v1circuits.readout import fit_readout
-
         _, labels = training.classes("selecting prototypes")
         count = circuit.channels["c2"]
         if not any(isinstance(p.geometry, Region) for p in circuit.afferents("c2")):

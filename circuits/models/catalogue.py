@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from pkgutil import resolve_name
 
-from v1circuits.circuit import Circuit
 from v1circuits.errors import WiringError, unknown
 from v1circuits.models.cells import SIMPLE
+from v1circuits.spec.circuit import Circuit
 
 #: Recognition networks. Each entry names a function in `v1circuits.models`, and its arguments.
 MODELS: dict[str, tuple[str, ...]] = {
@@ -45,7 +45,7 @@ def get_circuit(circuit: str | os.PathLike[str] | Circuit) -> Circuit:
         function, *arguments = CIRCUITS[circuit]
         return resolve_name(f"v1circuits.models.{function}")(*arguments)
     if isinstance(circuit, str | os.PathLike) and (Path(circuit).suffix or Path(circuit).is_file()):
-        from v1circuits.storage import load_wiring
+        from v1circuits.models.storage import load_wiring
 
         return load_wiring(circuit)
     raise WiringError(unknown("circuit", circuit, CIRCUITS))

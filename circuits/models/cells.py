@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.circuit import Circuit
+from v1circuits.core.ggd import BETA, ETA, GGD, MAP_POOL, NU
 from v1circuits.errors import WiringError, unknown
-from v1circuits.gabor import gabor_bank
 from v1circuits.geometry import AcrossChannels, FilterBank, Geometry, WholeField, Window
-from v1circuits.ggd import BETA, ETA, GGD, MAP_POOL, NU
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, divide, excite, inhibit
+from v1circuits.imaging.gabor import gabor_bank
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
 
 #: Each single-observation operation is also the name of the population that computes it.
 SIMPLE = ("nll", "llr", "posterior", "information", "llrc", "ic", "rfd")

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from v1circuits.circuit import Circuit
-from v1circuits.ggd import BETA
+from v1circuits.core.ggd import BETA
 from v1circuits.models.cells import THRESHOLD, add_complex_cells, add_magnitude
 from v1circuits.models.networks import C1, PYRAMID, RETINA, gabor_front_end, prototype_rules
 from v1circuits.models.resemblance import add_resemblance
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, excite
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, excite
 
 
 def resemblance_network(

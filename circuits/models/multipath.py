@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import AcrossChannels, FilterBank, GaussianWindow, Pyramid
 from v1circuits.learning.pathways import LearnPathways, Pathway
 from v1circuits.models.cells import THRESHOLD
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, excite, inhibit
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, excite, inhibit
 
 # Rows: luminance, red against green, and yellow against blue.
 OPPONENTS = np.array([[0.299, 0.587, 0.114], [1.05, -1.05, 0], [0.6, 0.6, -1.2]])

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from v1circuits.circuit import Circuit
+from v1circuits.core.ggd import BETA
 from v1circuits.errors import WiringError, unknown
-from v1circuits.gabor import disc, gabor_bank
 from v1circuits.geometry import AcrossChannels, FilterBank, Geometry, Pyramid, ScaledFilters, Window
-from v1circuits.ggd import BETA
+from v1circuits.imaging.gabor import disc, gabor_bank
 from v1circuits.learning import ImprintPrototypes, LearnScales, SelectPrototypes
 from v1circuits.learning.rule import Rule
 from v1circuits.models.cells import (
@@ -19,8 +18,9 @@ from v1circuits.models.cells import (
     add_magnitude,
     add_simple_cells,
 )
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, divide, excite, inhibit
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
 
 # Mutch & Lowe (2008)
 RETINA = Input("image", size=140)

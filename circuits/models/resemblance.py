@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import AcrossChannels, Neighbours, Window
-from v1circuits.saliency import checks
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, divide, excite
+from v1circuits.imaging import checks
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, divide, excite
 
 
 def add_resemblance(wiring: Wiring, kernels: Input, patch: int, surround: int, sigma: float) -> str:

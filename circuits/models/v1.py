@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from v1circuits.circuit import Circuit
 from v1circuits.errors import WiringError
-from v1circuits.gabor import gabor_bank
 from v1circuits.geometry import AcrossChannels, FilterBank, GaussianWindow
+from v1circuits.imaging.gabor import gabor_bank
 from v1circuits.models.cells import THRESHOLD, add_magnitude
-from v1circuits.spec import Input
-from v1circuits.wiring import Wiring, divide, excite
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
+from v1circuits.spec.wiring import Wiring, divide, excite
 
 _SIZE, _STRIDE, _WAVELENGTH = 13, 4, 8.0
 #: The envelope's sigma in wavelengths. One this small gives the macaque's broad tuning.

@@ -3,8 +3,8 @@ from .attention import proto_objects as proto_objects
 from .attention import shifts_of_attention as shifts_of_attention
 from .cells import learn_target as learn_target
 from .clips import video_saliency as video_saliency
+from .kernels import steering_kernels as steering_kernels
 from .methods import METHODS as METHODS
 from .methods import saliency_map as saliency_map
 from .resemblance import self_resemblance as self_resemblance
 from .resemblance import space_time_resemblance as space_time_resemblance
-from .steering import steering_kernels as steering_kernels

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from v1circuits.errors import LimitError, V1CircuitsError, unknown
-
-from . import checks
-from .recipes import GRID
-from .resample import resize, with_area
+from v1circuits.imaging import checks
+from v1circuits.imaging.recipes import GRID
+from v1circuits.imaging.resample import resize, with_area
 
 MAX_DURATION = 60_000  # ms
 _SHEET = 64 * 48  # cells

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from v1circuits.backends.fast import Program, evaluate
-from v1circuits.circuit import Circuit
+from v1circuits.core.ggd import BETA, ETA, NU
 from v1circuits.errors import DataError, WiringError
 from v1circuits.geometry import Window
-from v1circuits.ggd import BETA, ETA, NU
-from v1circuits.images import find_images
+from v1circuits.imaging.images import find_images
 from v1circuits.models.cells import cell
-from v1circuits.spec import Input
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Input
 
 _SIZE = 140  # The shorter side, as in the recognition networks.
 _REGION = Window(11, padding="same")

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import ImageError
-from v1circuits.video import read_frames
-
-from .colour import INVISIBLE_GREY, LUMA
-from .methods import check_options, enlarge, find_method, read
-from .recipes import GRID, VIDEO, Recipe
-from .resample import resize
-from .resemblance import adjust, local_resemblance
+from v1circuits.imaging.colour import INVISIBLE_GREY, LUMA
+from v1circuits.imaging.recipes import GRID, VIDEO, Recipe
+from v1circuits.imaging.resample import resize
+from v1circuits.imaging.video import read_frames
+from v1circuits.saliency.methods import check_options, enlarge, find_method, read
+from v1circuits.saliency.resemblance import adjust, local_resemblance
 
 _CHUNK = 48  # frames
 

@@ -3,26 +3,25 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from v1circuits.errors import V1CircuitsError, unknown
-from v1circuits.images import ImageSource, image_shape, load_image
-
-from .resample import resize, stretched
+from v1circuits.imaging.images import ImageSource, image_shape, load_image
+from v1circuits.imaging.resample import resize, stretched
 
 DEFAULT = "rarity"
 # Each takes an RGB image and its own options, and gives a map of any size over the whole image.
 METHODS = {
-    "rarity": ("rarity", "rarity"),
-    "self-resemblance": ("resemblance", "image_resemblance"),
-    "itti": ("itti", "itti"),
-    "nll": ("cells", "nll"),
-    "rfd": ("cells", "rfd"),
-    "entropy": ("cells", "entropy"),
-    "discriminant": ("cells", "discriminant"),
+    "rarity": "v1circuits.saliency.rarity:rarity",
+    "self-resemblance": "v1circuits.saliency.resemblance:image_resemblance",
+    "itti": "v1circuits.imaging.itti:itti",
+    "nll": "v1circuits.saliency.cells:nll",
+    "rfd": "v1circuits.saliency.cells:rfd",
+    "entropy": "v1circuits.saliency.cells:entropy",
+    "discriminant": "v1circuits.saliency.cells:discriminant",
 }
 # No method works on more than a megapixel, so a larger photograph is shrunk as it is read.
 _LARGE_SIDE, _READ_SIDE = 1600, 800
@@ -71,10 +70,9 @@ def find_method(name: str, options: dict[str, Any]) -> Callable[[np.ndarray], np
     """A method's function from an RGB image to its small map, with the options filled in."""
     if not isinstance(name, str) or name not in METHODS:
         raise V1CircuitsError(unknown("saliency method", name, METHODS))
-    module, function = METHODS[name]
-    compute = getattr(import_module(f".{module}", __package__), function)
+    compute = resolve_name(METHODS[name])
     if name == "discriminant" and "circuit" not in options:
-        from .cells import learn_target
+        from v1circuits.saliency.cells import learn_target
 
         check_options(name, options, ["target", "null", "circuit"])
         options = {"circuit": learn_target(**options)}

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .colour import lab, unit_channels
-from .recipes import STILL
-from .resample import blur, resize, with_area
-from .resemblance import local_resemblance
+from v1circuits.imaging.colour import lab, unit_channels
+from v1circuits.imaging.recipes import STILL
+from v1circuits.imaging.resample import blur, resize, with_area
+from v1circuits.saliency.resemblance import local_resemblance
 
 _FINE, _MIDDLE, _COARSE = 256 * 192, 128 * 96, 64 * 48  # pixels
 _RESEMBLANCE = replace(STILL["released"], patch=7, sigma=0.035)

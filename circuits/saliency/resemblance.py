@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from v1circuits.errors import LimitError, V1CircuitsError
-
-from . import checks
-from .colour import LUMA, unit_channels, unit_grey
-from .loops import compiled, correlate, mirror, shifted_sum, window_offsets
-from .recipes import GRID, STILL, VIDEO, Recipe, find_recipe
-from .resample import resize
-from .steering import kernel_field
+from v1circuits.imaging import checks
+from v1circuits.imaging.colour import LUMA, unit_channels, unit_grey
+from v1circuits.imaging.loops import compiled, correlate, mirror, shifted_sum, window_offsets
+from v1circuits.imaging.recipes import GRID, STILL, VIDEO, Recipe, find_recipe
+from v1circuits.imaging.resample import resize
+from v1circuits.imaging.steering import kernel_field
 
 MAX_GLOBAL_SIDE = 256
 _GLOBAL_PATCH = 7

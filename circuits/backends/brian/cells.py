@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from v1circuits.backends.brian.plan import Plan, Reach
-from v1circuits.formula import count_of
-from v1circuits.spec import Population
+from v1circuits.core.formula import count_of
+from v1circuits.spec.parts import Population
 
 # Both solve tau dr/dt = -r + drive exactly over one step, so no dt makes them diverge. The first
 # takes the drive as constant, as that from a frame is. The second takes it as linear between its

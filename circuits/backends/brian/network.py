@@ -11,9 +11,10 @@ from v1circuits.backends.brian import shortcuts
 from v1circuits.backends.brian.cells import Model
 from v1circuits.backends.brian.plan import ARITY, Plan, Reach
 from v1circuits.backends.brian.runtime import brian2
+from v1circuits.backends.time import check_shapes
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Synapses
-from v1circuits.spec import Projection
+from v1circuits.spec.parts import Projection
 
 #: Places in Brian2's schedule for each population: one for each level of a max tree, and its own.
 _SLOTS = 20
@@ -83,8 +84,6 @@ class BrianCircuit:
 
     def present(self, stimulus: Any) -> None:
         """Show another stimulus of the same size."""
-        from v1circuits.frames import check_shapes
-
         inputs = self.plan.circuit.encode(stimulus)
         check_shapes(inputs, self.plan.layouts)
         self.set_inputs(inputs)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from v1circuits.circuit import Circuit
+from v1circuits.core.layout import Layout
 from v1circuits.errors import LimitError
-from v1circuits.layout import Layout
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 #: Sorted cell indices for each population, or None for all of its cells.
 Cells = Mapping[str, np.ndarray | None]
@@ -27,17 +26,6 @@ _BYTES_PER_SYNAPSE = {"sum": 18, "mean": 10, "max": 56}
 _BYTES_PER_CELL = 48
 _BYTES_PER_AFFERENT = 24
 _BYTES_PER_LISTED = 80
-
-
-def available_memory() -> int:
-    """The bytes that this process may still take, within its container's limit if it has one."""
-    import psutil
-
-    free = psutil.virtual_memory().available
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-        free = min(free, int(text) - psutil.Process().memory_info().rss)
-    return free
 
 
 @dataclass(frozen=True)

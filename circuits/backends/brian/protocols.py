@@ -17,8 +17,8 @@ from v1circuits.backends.brian.network import BrianCircuit, values
 from v1circuits.backends.brian.plan import Plan
 from v1circuits.backends.brian.runtime import brian2, quietly
 from v1circuits.backends.brian.shortcuts import dismantle, no_full_collection, quick_code_generation
+from v1circuits.backends.time import Inputs, Movie, Timing
 from v1circuits.errors import WiringError
-from v1circuits.frames import Inputs, Movie, Timing
 
 Protocol = Iterator[None]
 

@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 
 from v1circuits.backends.brian.plan import Plan, Reach
 from v1circuits.backends.fast.steps import parameters_of, respond
-from v1circuits.formula import count_of
-from v1circuits.spec import Projection
+from v1circuits.core.formula import count_of
+from v1circuits.spec.parts import Projection
 
 #: The most stimuli in one product, and the most values in one array.
 _BATCH, _VALUES = 32, 4_000_000

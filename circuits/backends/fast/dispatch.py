@@ -7,10 +7,10 @@ from v1circuits.backends.fast.pooling import pooling_step
 from v1circuits.backends.fast.products import product_step
 from v1circuits.backends.fast.steps import Step
 from v1circuits.backends.fast.tabulation import tabulated_step
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import FilterBank, ScaledFilters
 from v1circuits.geometry.separable import Separable
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 #: Each computes a projection without its source's rates, or declines.
 FUSIONS = (product_step, overlap_step, matching_step, tabulated_step)

@@ -21,8 +21,8 @@ from v1circuits.backends.fast.simd import (
     store,
 )
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, rows
+from v1circuits.core.layout import Layout
 from v1circuits.geometry import FilterBank, ScaledFilters
-from v1circuits.layout import Layout
 
 # A tile of accumulators is some filters by some vectors of positions.
 _VECTORS = 4 if WIDE else 2

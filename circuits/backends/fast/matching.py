@@ -31,10 +31,10 @@ from v1circuits.backends.fast.simd import (
 )
 from v1circuits.backends.fast.sparse import sparse_search
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, parameters_of, respond
-from v1circuits.circuit import Circuit
+from v1circuits.core.layout import Layout
 from v1circuits.geometry import Prototypes, Region
-from v1circuits.layout import Layout
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 _BLOCK = 10 if WIDE else 5
 _PAIR = (0, 0)

@@ -8,9 +8,9 @@ import numba
 import numpy as np
 
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, is_product, rows
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import AcrossChannels, Neighbours, OneToOne
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 
 def overlap_step(circuit: Circuit, projection: Projection) -> Step | None:

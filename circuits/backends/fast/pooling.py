@@ -22,8 +22,8 @@ from v1circuits.backends.fast.simd import (
     transposed,
 )
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, rows
+from v1circuits.core.layout import Layout
 from v1circuits.geometry.separable import Separable
-from v1circuits.layout import Layout
 
 _SQUARE = (0,) * LANES
 _PAIR = (0, 0)

@@ -9,10 +9,10 @@ import numpy as np
 
 from v1circuits.backends.fast.simd import LANES, ONE, fma, kernel, load, splat, store
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, is_product, rows
-from v1circuits.circuit import Circuit
+from v1circuits.core.layout import Layout
 from v1circuits.geometry import Geometry, Grid, OneToOne, Repeat, SoftGrid, WholeField
-from v1circuits.layout import Layout
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 
 def product_step(circuit: Circuit, projection: Projection) -> Step | None:

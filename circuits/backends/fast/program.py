@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits import sharing
+from v1circuits.backends.fast.sharing import SharedImage, SharedInputs
 from v1circuits.backends.fast.steps import (
     Layouts,
     Rates,
@@ -18,10 +18,10 @@ from v1circuits.backends.fast.steps import (
     respond,
     rows,
 )
-from v1circuits.circuit import Circuit
+from v1circuits.core.formula import count_of
 from v1circuits.errors import LimitError, WiringError
-from v1circuits.formula import count_of
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 #: The most cells of one population that are held at once: 4 GB of float32.
 MAX_CELLS = 10**9
@@ -77,7 +77,13 @@ class Program:
 
     def __call__(self, stimulus: Any) -> dict[str, np.ndarray]:
         """The recorded populations' rates, each on (channel, position)."""
-        return self.run(self.circuit.encode(stimulus))
+        return self.run(self.encode(stimulus))
+
+    def encode(self, stimulus: Any) -> dict[str, np.ndarray]:
+        """`Circuit.encode`, but a `SharedImage` is decoded only once."""
+        if isinstance(stimulus, SharedImage):
+            return SharedInputs(self.circuit, stimulus)
+        return self.circuit.encode(stimulus)
 
     def features(self, stimulus: Any) -> np.ndarray:
         """Those rates, end to end."""
@@ -91,12 +97,12 @@ class Program:
         self, inputs: Mapping[str, np.ndarray], given: Rates | None = None
     ) -> dict[str, np.ndarray]:
         """As calling it, for inputs that `Circuit.encode` has made."""
-        shared = sharing.active
-        if not given and shared and shared.front and (halves := self._halves(shared.front)):
-            (first, second), (name,) = halves, shared.front.outputs
-            return second._run(
-                inputs, {name: shared.output(inputs, lambda: first._run(inputs, {})[name])}
-            )
+        if isinstance(inputs, SharedInputs) and not given:
+            work, path = inputs.image.work, inputs.image.path
+            if work.front and (halves := self._halves(work.front)):
+                (first, second), (name,) = halves, work.front.outputs
+                output = work.output(path, lambda: first._run(inputs, {})[name])
+                return second._run(inputs, {name: output})
         return self._run(inputs, given or {})
 
     def _halve(self, front: Circuit) -> tuple[Program, Program] | None:

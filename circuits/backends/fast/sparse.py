@@ -24,8 +24,8 @@ from v1circuits.backends.fast.simd import (
     splat,
     store,
 )
+from v1circuits.core.layout import Layout
 from v1circuits.geometry import Prototypes
-from v1circuits.layout import Layout
 
 _PLACES = 6
 _TILE = (0,) * _PLACES

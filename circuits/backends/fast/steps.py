@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from v1circuits.formula import count_of
-from v1circuits.layout import Layout
-from v1circuits.spec import Population, Projection
+from v1circuits.core.formula import count_of
+from v1circuits.core.layout import Layout
+from v1circuits.spec.parts import Population, Projection
 
 Rates = Mapping[str, np.ndarray]
 Layouts = Mapping[str, Layout]

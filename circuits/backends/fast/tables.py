@@ -15,8 +15,8 @@ import numpy as np
 
 from v1circuits.backends.fast.simd import LANES, padded
 from v1circuits.backends.fast.steps import parameters_of, respond
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import OneToOne
+from v1circuits.spec.circuit import Circuit
 
 #: The largest error allowed in a table, as a fraction of its largest value.
 TOLERANCE = 1e-4

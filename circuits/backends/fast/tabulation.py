@@ -15,9 +15,9 @@ from v1circuits.backends.fast.pooling import links_of, pooler, transpose
 from v1circuits.backends.fast.simd import LANES, buffer, fma, kernel, larger, load, splat, store
 from v1circuits.backends.fast.steps import Layouts, Rates, Step, rows
 from v1circuits.backends.fast.tables import Chain
-from v1circuits.circuit import Circuit
 from v1circuits.geometry import Window
-from v1circuits.spec import Projection
+from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Projection
 
 _PLAIN_CELLS = 1 << 16
 

@@ -1,0 +1,1 @@
+"""The files and pictures of the saliency command."""

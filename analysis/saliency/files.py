@@ -1,0 +1,235 @@
+"""Find the inputs of the saliency command, and write the files that each one gives."""
+
+import hashlib
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from v1circuits.analysis.saliency.overlay import overlay
+from v1circuits.errors import DataError, ImageError
+from v1circuits.imaging import images, video
+from v1circuits.imaging.resample import resize, stretched
+from v1circuits.runtime.files import atomic_write, refuse_existing
+from v1circuits.saliency import proto_objects, saliency_map, shifts_of_attention, video_saliency
+from v1circuits.saliency.methods import read
+
+
+@dataclass(frozen=True)
+class Job:
+    """An image or a clip, and the path that its outputs' names start with."""
+
+    source: Path
+    is_clip: bool
+    stem: Path
+
+    def path(self, suffix: str) -> Path:
+        return self.stem.with_name(self.stem.name + suffix)
+
+    @property
+    def overlay(self) -> Path:
+        return self.path(".overlay.mp4" if self.is_clip else ".overlay.png")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to compute. `objects` is a quantile and `shifts` a duration, or None to leave it out."""
+
+    method: str | None
+    options: dict[str, Any]
+    stretch: bool = True
+    overlay: bool = True
+    objects: float | None = None
+    shifts: float | None = None
+
+    def arguments(self) -> dict[str, Any]:
+        method = {} if self.method is None else {"method": self.method}
+        return {**method, "stretch": self.stretch, **self.options}
+
+    def outputs(self, job: Job) -> list[Path]:
+        listed = (self.objects, self.shifts) != (None, None)
+        return [job.path(".npy")] + [job.overlay] * self.overlay + [job.path(".json")] * listed
+
+
+def find_jobs(inputs: Sequence[Path], out: Path, frames: bool) -> list[Job]:
+    """One job for each image and clip. A folder's layout is kept, and no two jobs share a name."""
+    found: dict[Path, tuple[Path, bool]] = {}
+    for given in inputs:
+        path = Path(given).expanduser().absolute()
+        if not path.exists():
+            raise ImageError(f"{given}: no such file or folder")
+        if not path.is_dir():
+            found[path] = Path(path.stem), video.is_video(path)
+        elif frames:
+            found[path] = Path(path.resolve().name), True
+        else:
+            # Overlays from an earlier run are not inputs.
+            files = [f for f in _media_below(path) if not f.stem.endswith(".overlay")]
+            if not files:
+                raise ImageError(f"no images or videos in {given}")
+            for file in files:
+                found[file] = file.relative_to(path).with_suffix(""), video.is_video(file)
+
+    names = {source: name for source, (name, _) in found.items()}
+    # Namesakes gain their file's suffix, and then the names of the folders above them.
+    for depth in range(1, 1 + max(len(source.parts) for source in found)):
+        uses = Counter(map(_folded, names.values()))
+        for source, name in names.items():
+            if uses[_folded(name)] > 1:
+                parts = [part for part in source.parts[1:] if part != ".."]
+                names[source] = name.with_name("-".join(parts[-depth:]))
+    if len(set(map(_folded, names.values()))) < len(names):
+        clash = Counter(map(_folded, names.values())).most_common(1)[0][0]
+        raise DataError(f"two inputs would both be written as {clash}: rename one")
+    return [Job(source, is_clip, out / names[source]) for source, (_, is_clip) in found.items()]
+
+
+class Batch:
+    """Jobs whose outputs have been checked, less those that an unfinished run has written.
+
+    Until `finish`, a journal in the output folder lists each input that is done, with its
+    settings. Only outputs listed there may be passed over; any others that exist are refused.
+    """
+
+    def __init__(self, jobs: list[Job], settings: Settings, out: Path, overwrite: bool) -> None:
+        if (settings.objects, settings.shifts) != (None, None) and any(j.is_clip for j in jobs):
+            raise DataError("--objects and --shifts are for images: leave them out for video")
+        if settings.overlay and any(job.is_clip for job in jobs):
+            video.require_av()
+        if settings.method == "discriminant" and settings.options.keys() <= {"target", "null"}:
+            from v1circuits.saliency import learn_target
+
+            settings = replace(settings, options={"circuit": learn_target(**settings.options)})
+        self._settings, self._journal = settings, out / ".saliency-journal"
+        lines = set()
+        if self._journal.exists() and not overwrite:
+            lines = set(self._journal.read_text().splitlines())
+        self.pending, fresh = [], []
+        for job in jobs:
+            key, outputs = self._key(job), settings.outputs(job)
+            if f"done {key}" not in lines or not all(path.exists() for path in outputs):
+                self.pending.append(job)
+                fresh += outputs * (f"begun {key}" not in lines)
+        refuse_existing(fresh, overwrite)
+
+    def write(self, job: Job) -> None:
+        key, write = self._key(job), _write_clip if job.is_clip else _write_image
+        write(job, self._settings, lambda: self._note(f"begun {key}"))
+        self._note(f"done {key}")
+
+    def finish(self) -> None:
+        self._journal.unlink(missing_ok=True)
+
+    def _key(self, job: Job) -> str:
+        status, options = job.source.stat(), self._settings.options
+        learned = options["circuit"].fingerprint() if "circuit" in options else None
+        facts = 1, job, status.st_size, status.st_mtime_ns, self._settings, learned
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def _note(self, line: str) -> None:
+        self._journal.parent.mkdir(parents=True, exist_ok=True)
+        with self._journal.open("a") as file:
+            print(line, file=file)
+
+
+def _write_image(job: Job, settings: Settings, begin: Callable[[], None]) -> None:
+    """Write an image's map, its overlay, and its proto-objects and shifts if they are asked for."""
+    objects, shifts = settings.objects, settings.shifts
+    values = saliency_map(job.source, **settings.arguments())
+    labels = None if objects is None else proto_objects(values, objects)
+    path = [] if shifts is None else shifts_of_attention(values, shifts)
+    begin()
+    if settings.overlay:
+        # A large photograph is drawn at the size that it was read at.
+        image = read(job.source)[0]
+        step = image.shape[0] / values.shape[0]
+        small = None if labels is None else _nearest(labels, image.shape)
+        scaled = [
+            s._replace(y=round(s.y * step), x=round(s.x * step), radius=s.radius * step)
+            for s in path
+        ]
+        picture = overlay(image, stretched(resize(values, image.shape)), small, scaled)
+        with atomic_write(job.overlay) as file:
+            Image.fromarray(picture).save(file, "PNG", compress_level=1)
+    if labels is not None or shifts is not None:
+        record: dict[str, Any] = {"version": 1}
+        if labels is not None:
+            record["proto_objects"] = _boxes(labels)
+        if shifts is not None:
+            record["shifts"] = [shift._asdict() for shift in path]
+        with atomic_write(job.path(".json")) as file:
+            file.write(json.dumps(record, indent=1).encode())
+    with atomic_write(job.path(".npy")) as file:
+        np.save(file, values)
+
+
+def _write_clip(job: Job, settings: Settings, begin: Callable[[], None]) -> None:
+    """Write a clip's maps as one array on (t, y, x), and its overlay, a frame at a time."""
+    with atomic_write(job.path(".npy")) as file:
+        count, low, peaks = 0, np.inf, []
+        for count, values in enumerate(video_saliency(job.source, **settings.arguments()), 1):
+            if count == 1:
+                _write_header(file, (0, *values.shape))
+                start = file.tell()
+            file.write(values.tobytes())
+            low = min(low, values.min())
+            peaks.append(values.max())
+        begin()
+        # NumPy's header leaves room for the first axis to grow.
+        file.seek(0)
+        _write_header(file, (count, *values.shape))
+        if settings.overlay:
+            # One scale serves all frames. Set by the highest, a flash or a cut would dim the rest.
+            active = [peak for peak in peaks if peak > low]
+            span = low, np.median(active or peaks)
+            file.seek(start)
+            with closing(video.read_frames(job.source)) as frames:
+                pictures = (_next_overlay(frame, file, values.shape, span) for frame in frames)
+                video.write_video(job.overlay, pictures, video.frame_rate(job.source))
+
+
+def _next_overlay(frame: Any, maps: BinaryIO, shape: tuple[int, ...], span: tuple) -> np.ndarray:
+    values = np.frombuffer(maps.read(4 * shape[0] * shape[1]), np.float32).reshape(shape)
+    return overlay(images.load_image(frame, colour=True), stretched(values, span))
+
+
+def _write_header(file: BinaryIO, shape: tuple[int, ...]) -> None:
+    header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def _media_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if folder.resolve() in above:
+        return
+    for entry in images.visible_entries(folder):
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from _media_below(path, (*above, folder.resolve()))
+        elif path.suffix.lower() in images.SUFFIXES | video.SUFFIXES:
+            yield path
+
+
+def _folded(name: Path) -> str:
+    """A name as a file system that ignores case sees it."""
+    return unicodedata.normalize("NFC", str(name)).casefold()
+
+
+def _nearest(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    picture = Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
+    return np.asarray(picture)
+
+
+def _boxes(labels: np.ndarray) -> list[dict[str, int]]:
+    from scipy.ndimage import find_objects
+
+    return [
+        {"top": y.start, "left": x.start, "height": y.stop - y.start, "width": x.stop - x.start}
+        for y, x in find_objects(labels)
+    ]

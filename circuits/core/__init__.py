@@ -1,0 +1,1 @@
+"""What a circuit is written in: records, formulas, layouts and the GGD."""

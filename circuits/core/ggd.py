@@ -1,0 +1,88 @@
+"""The generalized Gaussian distribution (eq. 1), and estimates of its scale and shape."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from v1circuits.core.formula import count_of, parse
+from v1circuits.errors import DataError, unknown
+
+#: The article's shape, and the hyper-parameters of its prior on the scale.
+BETA, ETA, NU = 0.5, 1.0, 1e-3
+#: Eq. 2, for a pool whose input u sums ``|x| ** beta``.
+MAP_POOL = "beta * (u + nu) / (count(u) + eta)"
+METHODS = ("map", "moments", "likelihood")
+_SHAPES = (0.05, 20.0)
+
+
+class GGD(NamedTuple):
+    """A generalized Gaussian of scale `alpha` and shape `beta`."""
+
+    alpha: float
+    beta: float = BETA
+
+    def log_density(self, x: ArrayLike) -> np.ndarray:
+        constant = math.log(2 * self.alpha / self.beta) + math.lgamma(1 / self.beta)
+        return -((np.abs(x) / self.alpha) ** self.beta) - constant
+
+
+def map_pool(total: Any, count: Any, beta: float, eta: float = ETA, nu: float = NU) -> Any:
+    """Eq. 2: ``alpha ** beta``, from the `total` of ``|x| ** beta`` over `count` responses."""
+    values = {"u": total, count_of("u"): count, "beta": beta, "eta": eta, "nu": nu}
+    return parse(MAP_POOL).evaluate(values)
+
+
+def fit_ggd(x: ArrayLike, method: str = "map", beta: float | None = None) -> GGD:
+    """Fit a GGD to filter responses.
+
+    Parameters
+    ----------
+    method : "map" is eq. 2, "moments" matches the mean of |x| and of x², and "likelihood" is
+        maximum likelihood.
+    beta : a shape to keep fixed. By default "map" takes the article's 0.5, and the others estimate
+        it, between 0.05 and 20.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).laplace(scale=2, size=100_000)
+    >>> [round(value, 1) for value in fit_ggd(x, "likelihood")]
+    [2.0, 1.0]
+    """
+    if method not in METHODS:
+        raise DataError(unknown("method", method, METHODS))
+    size = np.abs(np.asarray(x, dtype=float)).ravel()
+    if size.size == 0 or not np.isfinite(size).all():
+        raise DataError("a GGD is fitted to one finite response or more")
+    if beta is not None and not _SHAPES[0] <= beta <= _SHAPES[1]:
+        raise DataError(f"beta must lie between {_SHAPES[0]} and {_SHAPES[1]}, not {beta!r}")
+    if method == "map":
+        beta = beta or BETA
+        return GGD(float(map_pool((size**beta).sum(), size.size, beta) ** (1 / beta)), beta)
+    unit = size.mean()
+    if unit == 0:
+        raise DataError(f"every response is 0, so {method!r} finds no scale: use 'map'")
+    size = size / unit
+    log_power = math.log(np.mean(size**2))
+
+    def fitted(shape: float) -> GGD:
+        if method == "moments":
+            return GGD(math.exp(math.lgamma(1 / shape) - math.lgamma(2 / shape)), shape)
+        return GGD(map_pool((size**shape).sum(), size.size, shape, 0, 0) ** (1 / shape), shape)
+
+    def misfit(log_shape: float) -> float:
+        b = math.exp(log_shape)
+        if method == "moments":
+            return (
+                math.lgamma(1 / b) + math.lgamma(3 / b) - 2 * math.lgamma(2 / b) - log_power
+            ) ** 2
+        return 1 / b - float(fitted(b).log_density(0.0))
+
+    if beta is None:
+        from scipy.optimize import minimize_scalar
+
+        beta = math.exp(minimize_scalar(misfit, bounds=np.log(_SHAPES), method="bounded").x)
+    return GGD(float(fitted(beta).alpha * unit), beta)

@@ -1,0 +1,74 @@
+"""Encodings: how a stimulus becomes the rates of an input population, on (channel, y, x)."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from v1circuits.errors import ImageError
+
+
+class Encoding(NamedTuple):
+    """`function` names a ``f(stimulus, size)``, which is imported on first use."""
+
+    function: str
+    channels: int
+
+
+ENCODINGS = {
+    "grey": Encoding("v1circuits.imaging.encodings:grey", 1),
+    "rgb": Encoding("v1circuits.imaging.encodings:rgb", 3),
+    "grey-area": Encoding("v1circuits.imaging.encodings:grey_area", 1),
+    "rgb-area": Encoding("v1circuits.imaging.encodings:rgb_area", 3),
+    "signal": Encoding("v1circuits.imaging.encodings:signal", 1),
+    "steering-kernels": Encoding("v1circuits.imaging.derived:steering_kernels", 9),
+    "itti": Encoding("v1circuits.imaging.derived:itti_map", 1),
+}
+
+
+def encode(encoding: str, stimulus: Any, size: int | None) -> np.ndarray:
+    return resolve_name(ENCODINGS[encoding].function)(stimulus, size)
+
+
+def grey(stimulus: Any, size: int | None) -> np.ndarray:
+    from v1circuits.imaging.images import load_image
+
+    return load_image(stimulus, size=size)[None]
+
+
+def rgb(stimulus: Any, size: int | None) -> np.ndarray:
+    from v1circuits.imaging.images import load_image
+
+    return load_image(stimulus, colour=True, size=size).transpose(2, 0, 1)
+
+
+def grey_area(stimulus: Any, size: int | None) -> np.ndarray:
+    """Scaled to the area of a square of side `size`, so that every shape costs the same."""
+    return grey(stimulus, _shorter_side(stimulus, size))
+
+
+def rgb_area(stimulus: Any, size: int | None) -> np.ndarray:
+    """As `grey_area`, in colour."""
+    return rgb(stimulus, _shorter_side(stimulus, size))
+
+
+def _shorter_side(stimulus: Any, size: int | None) -> int | None:
+    from v1circuits.imaging.images import image_shape
+
+    shorter, longer = sorted(image_shape(stimulus))
+    return size and max(1, round(size * (shorter / longer) ** 0.5))
+
+
+def signal(stimulus: Any, size: int | None) -> np.ndarray:
+    """Numbers of any sign and size, taken as they are: on (x), (y, x) or (channel, y, x)."""
+    values = np.asarray(stimulus)
+    if values.dtype.kind not in "biuf" or values.ndim > 3 or values.size == 0:
+        raise ImageError(
+            f"this circuit takes filter responses, as an array of up to 3 axes, "
+            f"not {stimulus!r:.60}"
+        )
+    if not np.isfinite(values).all():
+        raise ImageError("the stimulus holds NaN or infinity")
+    return np.array(values, dtype=float, ndmin=3)

@@ -1,0 +1,397 @@
+"""The linear readout: one score for each class, from a row of features."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from v1circuits.errors import DataError, LimitError, unknown
+
+READOUTS = ("ridge", "svm")
+MAX_GRAM_SIDE = 30_000
+# Penalties on |w|², for rows scaled to a mean square length of 1. The SVM's C is the inverse.
+STRENGTHS = 10 ** np.arange(-3, 3.1, 0.5)
+_FIRST_TRY = 5
+_SMALL = 1_000  # Up to this side, double precision and the whole grid cost next to nothing.
+_BLOCK = 2**24  # Features in memory at a time; the matrix itself may be on disk.
+_MAX_HELD_OUT = 5_000
+_SVM_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Plain weights: ``scores = (features - mean) * gain @ weights + bias``.
+
+    A missing feature (NaN) takes its mean. A class's score is fitted to +1 for its own images and
+    to -1 for the rest. `validation` is the held-out mean per-class accuracy, in percent, by which
+    `strength` was chosen: it flatters features that were learned from the same images.
+    """
+
+    classes: np.ndarray
+    mean: np.ndarray
+    gain: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+    kind: str
+    strength: float
+    validation: float
+
+    def __post_init__(self) -> None:
+        d, c = self.mean.size, self.classes.size
+        numbers = self.mean, self.gain, self.weights, self.bias
+        if (
+            [array.shape for array in (self.classes, *numbers)] != [(c,), (d,), (d,), (d, c), (c,)]
+            or not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in numbers)
+            or c < 2
+        ):
+            raise DataError("the readout's weights are not finite, or do not fit its classes")
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of everything that decides the scores."""
+        digest = hashlib.sha256()
+        for array in (self.mean, self.gain, self.weights, self.bias):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """Give an array of shape (images, classes)."""
+        if features.ndim != 2 or features.shape[1] != len(self.mean):
+            raise DataError(
+                f"the readout takes rows of {len(self.mean)} features, not shape {features.shape}"
+            )
+        scores = np.empty((len(features), len(self.classes)), np.float32)
+        for rows in _blocks(*features.shape):
+            scores[rows] = _scaled(features[rows], self.mean, self.gain) @ self.weights + self.bias
+        return scores
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """Give the class of each row."""
+        return self.classes[self.scores(features).argmax(axis=1)]
+
+    def evidence(self, row: np.ndarray, index: int) -> np.ndarray:
+        """Give what each feature of one image adds to the score of class number `index`."""
+        return _scaled(row, self.mean, self.gain) * self.weights[:, index]
+
+    @property
+    def importance(self) -> np.ndarray:
+        """The root mean square weight of each feature over the classes."""
+        return np.sqrt(np.mean(self.weights**2, axis=1))
+
+
+def fit_readout(
+    features: np.ndarray,
+    labels: Any,
+    kind: str = "ridge",
+    *,
+    standardize: bool = True,
+    groups: Any = None,
+    strength: float | None = None,
+    level: bool = True,
+) -> Readout:
+    """Fit one-against-rest linear classifiers, with every class weighing the same.
+
+    Parameters
+    ----------
+    features
+        Shape (images, features). It is read in blocks and never copied, so it may be a memory map.
+    kind
+        "ridge", whose strength is chosen by exact leave-one-out, or "svm", by cross-validation.
+    standardize
+        Give each feature unit variance. Otherwise features are only centred.
+    groups
+        One key for each row. Rows with the same key, such as mirrored twins, are held out together.
+    strength
+        Use this penalty and do not search.
+    level
+        Ridge shrinks the scores of hard classes most, so they seldom win. Divide each class's
+        weights by the square root of the spread of its held-out scores.
+    """
+    check_readout(kind, *features.shape)
+    if len(labels) != len(features):
+        raise DataError(f"{len(features)} images have {len(labels)} labels: give one for each")
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    if len(classes) < 2:
+        raise DataError(f"a readout needs two classes or more, and got only {classes.tolist()}")
+    keys = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    design = _Design(features, codes, keys, standardize)
+    design.level = level and kind == "ridge"
+    solver = _svm if kind == "svm" else _dual if len(codes) <= features.shape[1] else _primal
+    attempt, finish = solver(design)
+    grid = STRENGTHS if strength is None else np.array([strength])
+    best = _search(attempt, grid, exhaustive=kind == "ridge" and min(features.shape) <= _SMALL)
+    weights, bias = (np.asarray(part, np.float32) for part in finish(best.solution))
+    weights *= best.gains
+    return Readout(
+        classes, design.mean, design.gain, weights, bias, kind, best.strength, 100 * best.accuracy
+    )
+
+
+def check_readout(kind: str, n_images: int, n_features: int = 1) -> None:
+    """Refuse a readout that cannot be fitted, before any features are computed for it."""
+    if kind not in READOUTS:
+        raise DataError(unknown("readout", kind, READOUTS))
+    if kind == "svm" and n_images > MAX_GRAM_SIDE:
+        raise LimitError(
+            f"{n_images:,} images pass the SVM's limit of {MAX_GRAM_SIDE:,}: use ridge"
+        )
+    if min(n_images, n_features) > MAX_GRAM_SIDE:
+        raise LimitError(
+            f"{n_images:,} images and {n_features:,} features both pass the readout's limit of "
+            f"{MAX_GRAM_SIDE:,}: use fewer images or a smaller model"
+        )
+
+
+def _blocks(length: int, width: int) -> Iterator[slice]:
+    step = max(1, _BLOCK // max(width, 1))
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+def _scaled(block: np.ndarray, mean: np.ndarray, gain: Any) -> np.ndarray:
+    scaled = np.subtract(block, mean, dtype=np.float32)
+    scaled[np.isnan(scaled)] = 0
+    scaled *= gain
+    return scaled
+
+
+class _Design:
+    """The training rows, centred and scaled a block at a time."""
+
+    level = False
+
+    def __init__(
+        self, features: np.ndarray, codes: np.ndarray, keys: np.ndarray, standardize: bool
+    ) -> None:
+        self.features, self.codes, self.keys = features, codes, keys
+        counts = np.bincount(codes)
+        self.share = len(codes) / len(counts) / counts[codes]
+        self.root = np.sqrt(self.share)[:, None]
+        self.signs = np.where(codes[:, None] == np.arange(len(counts)), 1.0, -1.0)
+        self.bias = self.share @ self.signs / len(codes)
+        self.targets = (self.signs - self.bias) * self.root
+
+        total, present, square = np.zeros((3, features.shape[1]))
+        for rows in _blocks(*features.shape):
+            block = features[rows]
+            known = ~np.isnan(block)
+            total += np.einsum("i,ij->j", self.share[rows], np.where(known, block, 0))
+            present += np.einsum("i,ij->j", self.share[rows], known)
+        if not np.isfinite(total).all():
+            raise DataError(f"feature {np.isfinite(total).argmin()} is infinite for some image")
+        self.mean = (total / np.maximum(present, 1e-30)).astype(np.float32)
+        for rows in _blocks(*features.shape):
+            block = _scaled(features[rows], self.mean, 1)
+            square += np.einsum("i,ij,ij->j", self.share[rows], block, block)
+        variance = square / len(codes)
+        # A feature that varies only by rounding is left out, not amplified.
+        varies = variance > np.maximum((1e-6 * self.mean) ** 2, 1e-40)
+        if not varies.any():
+            raise DataError("every training image gives the same features: are they all blank?")
+        spread = variance * varies.sum() if standardize else variance.sum()
+        self.gain = (varies / np.sqrt(np.where(varies, spread, 1))).astype(np.float32)
+
+    def block(self, rows: Any = slice(None), columns: slice = slice(None)) -> np.ndarray:
+        return _scaled(self.features[rows, columns], self.mean[columns], self.gain[columns])
+
+    def kernel(self) -> np.ndarray:
+        """Give the lower triangle of the rows' dot products."""
+        n, d = self.features.shape
+        return _gram((self.block(columns=part) for part in _blocks(d, n)), n, n <= _SMALL)
+
+    def weights(self, duals: np.ndarray) -> np.ndarray:
+        n, d = self.features.shape
+        duals = duals.astype(np.float32)
+        return np.concatenate([self.block(columns=part).T @ duals for part in _blocks(d, n)])
+
+
+def _gram(blocks: Iterator[np.ndarray], side: int, double: bool) -> np.ndarray:
+    from scipy.linalg import blas
+
+    gram = np.zeros((side, side), np.float64 if double else np.float32, order="F")
+    syrk = blas.get_blas_funcs("syrk", [gram])
+    for block in blocks:
+        gram = syrk(1.0, block.T, beta=1.0, c=gram, trans=1, lower=1, overwrite_c=1)
+    return gram
+
+
+@dataclass
+class _Trial:
+    strength: float
+    accuracy: float
+    error: float
+    solution: Any
+    gains: np.ndarray
+
+
+_Solver = tuple[Callable[[float], _Trial], Callable[[Any], tuple[np.ndarray, np.ndarray]]]
+
+
+def _trial(
+    design: _Design, strength: float, rows: Any, held_out: np.ndarray, solution: Any
+) -> _Trial:
+    share = design.share[rows]
+    gains = np.ones(len(design.bias))
+    if design.level:
+        gains = np.maximum(held_out.std(axis=0), 1e-12) ** -0.5
+        gains /= gains.mean()
+    right = ((held_out - design.bias) * gains + design.bias).argmax(axis=1) == design.codes[rows]
+    error = share @ ((held_out - design.signs[rows]) ** 2).sum(axis=1)
+    accuracy = round(float(np.average(right, weights=share)), 9)
+    return _Trial(strength, accuracy, error, solution, gains)
+
+
+def _search(attempt: Callable[[float], _Trial], grid: np.ndarray, exhaustive: bool) -> _Trial:
+    """Walk along the grid while held-out accuracy rises. Squared error breaks ties."""
+    start = min(_FIRST_TRY, len(grid) - 1)
+    best = attempt(float(grid[start]))
+    for onward in (grid[start + 1 :], grid[:start][::-1]):
+        for strength in onward:
+            try:
+                trial = attempt(float(strength))
+            except np.linalg.LinAlgError:  # The penalty is lost in rounding.
+                break
+            if (trial.accuracy, -trial.error) > (best.accuracy, -best.error):
+                best = trial
+            elif not exhaustive:
+                break
+        if best.strength != grid[start] and not exhaustive:
+            break
+    return best
+
+
+def _inverse_root(gram: np.ndarray, strength: float) -> np.ndarray:
+    """Give R, lower triangular, with RᵀR = (gram + strength·I)⁻¹.
+
+    A few of these cost less than the one eigendecomposition that would serve every strength.
+    """
+    from scipy.linalg import cholesky, lapack
+
+    shifted = gram.copy(order="F")
+    shifted[np.diag_indices_from(shifted)] += strength
+    factor = cholesky(shifted, lower=True, overwrite_a=True, check_finite=False)
+    return lapack.get_lapack_funcs("trtri", [factor])(factor, lower=1, overwrite_c=1)[0]
+
+
+def _by_group(keys: np.ndarray) -> Iterator[np.ndarray]:
+    """Give row numbers in arrays of shape (groups, members), one for each size of group."""
+    order = np.argsort(keys, kind="stable")
+    sizes = np.bincount(keys)[keys[order]]
+    return (order[sizes == size].reshape(-1, size) for size in np.unique(sizes))
+
+
+def _hold_out(
+    keys: np.ndarray, vectors: np.ndarray, residuals: np.ndarray, matrix: Callable[..., np.ndarray]
+) -> np.ndarray:
+    """Give the residuals of each group under the fit to all the others, in closed form.
+
+    That is M⁻¹r within the group, where M is the identity less the hat matrix. `matrix` builds M
+    from the dot products of the group's `vectors`.
+    """
+    held_out = np.empty(residuals.shape)
+    for members in _by_group(keys):
+        for part in _blocks(len(members), 16 * members.shape[1] * vectors.shape[1]):
+            rows = members[part]
+            block = vectors[rows]
+            dots = block @ block.swapaxes(1, 2)
+            held_out[rows] = np.linalg.pinv(matrix(dots, rows)) @ residuals[rows]
+    return held_out
+
+
+def _dual(design: _Design) -> _Solver:
+    """Solve for one coefficient an image, when features outnumber images."""
+    n = len(design.codes)
+    kernel = design.kernel()
+    root = design.root.astype(kernel.dtype)
+    # The constant fills the direction that centring emptied. `matrix` takes it out again, which
+    # leaves the bias unpenalized.
+    kernel += 1 / n
+    kernel *= root
+    kernel *= root.T
+
+    def attempt(strength: float) -> _Trial:
+        def matrix(dots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return dots - root[rows] * root[rows].swapaxes(1, 2) / (n * (1 + strength))
+
+        inverse = _inverse_root(kernel, strength)
+        duals = inverse.T @ (inverse @ design.targets.astype(kernel.dtype))
+        held_out = design.signs - _hold_out(design.keys, inverse.T, duals, matrix) / root
+        return _trial(design, strength, slice(None), held_out, duals)
+
+    return attempt, lambda duals: (design.weights(duals * root), design.bias)
+
+
+def _primal(design: _Design) -> _Solver:
+    """Solve for the weights in one pass over the rows, when images outnumber features."""
+    n, d = design.features.shape
+    moments = np.zeros((d, len(design.bias)))
+
+    def stream() -> Iterator[np.ndarray]:
+        for rows in _blocks(n, d):
+            block = design.block(rows) * design.root[rows]
+            moments[:] += block.T @ design.targets[rows]
+            yield block.T
+
+    gram = _gram(stream(), d, double=True)
+    # A sample of whole groups is enough to rank the strengths.
+    lots = np.random.default_rng(0).random(design.keys.max() + 1)
+    held = np.flatnonzero(lots[design.keys] * n < _MAX_HELD_OUT)
+    held = held if len(held) else np.flatnonzero(design.keys == lots.argmin())
+    root = design.root[held]
+    sample = design.block(held) * root
+
+    def matrix(dots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.eye(rows.shape[1]) - dots - root[rows] * root[rows].swapaxes(1, 2) / n
+
+    def attempt(strength: float) -> _Trial:
+        from scipy.linalg.blas import dtrmm
+
+        inverse = _inverse_root(gram, strength)
+        weights = inverse.T @ (inverse @ moments)
+        whitened = dtrmm(1.0, inverse, sample.T, lower=1).T
+        residuals = design.targets[held] - sample @ weights
+        residuals = _hold_out(design.keys[held], whitened, residuals, matrix)
+        return _trial(design, strength, held, design.signs[held] - residuals / root, weights)
+
+    return attempt, lambda weights: (weights, design.bias)
+
+
+def _svm(design: _Design) -> _Solver:
+    """Fit a soft-margin SVM for each class, all on one precomputed linear kernel."""
+    from sklearn.svm import SVC
+
+    kernel = design.kernel().astype(np.float64)
+    kernel += np.tril(kernel, -1).T
+    n, n_classes = design.signs.shape
+    folds = np.zeros(design.keys.max() + 1, int)
+    for code in range(n_classes):
+        keys = np.unique(design.keys[design.codes == code])
+        if len(keys) < 2:
+            raise DataError("the SVM needs two images of each class to choose its strength")
+        folds[keys] = np.arange(len(keys)) % _SVM_FOLDS
+    folds = folds[design.keys]
+
+    def fit(rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        duals, bias = np.zeros((n, n_classes)), np.zeros(n_classes)
+        part = np.ascontiguousarray(kernel[np.ix_(rows, rows)])
+        for code in range(n_classes):
+            machine = SVC(C=1 / strength, kernel="precomputed")
+            machine.fit(part, design.signs[rows, code], sample_weight=design.share[rows])
+            duals[rows[machine.support_], code] = machine.dual_coef_[0]
+            bias[code] = machine.intercept_[0]
+        return duals, bias
+
+    def attempt(strength: float) -> _Trial:
+        held_out = np.empty((n, n_classes))
+        for fold in np.unique(folds):
+            duals, bias = fit(np.flatnonzero(folds != fold), strength)
+            held_out[folds == fold] = kernel[folds == fold] @ duals + bias
+        return _trial(design, strength, slice(None), held_out, strength)
+
+    def finish(strength: float) -> tuple[np.ndarray, np.ndarray]:
+        duals, bias = fit(np.arange(n), strength)
+        return design.weights(duals), bias
+
+    return attempt, finish

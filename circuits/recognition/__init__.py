@@ -1,0 +1,1 @@
+"""From many images to features and classes."""

@@ -1,0 +1,256 @@
+"""Run a circuit over many images, into one row each, on threads or on a cluster."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from v1circuits.errors import DataError, ImageError, LimitError, V1CircuitsError, WiringError
+from v1circuits.imaging.images import find_images, image_digest, image_name
+from v1circuits.learning.readout import Readout
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.layers import Grid, LayerReader, find_layers
+from v1circuits.runtime.checkpoints import Checkpoint, resumable
+from v1circuits.runtime.files import PathLike, atomic_write, cache_dir
+from v1circuits.runtime.threads import thread_map
+from v1circuits.spec.circuit import Circuit
+from v1circuits.workers import spread
+
+_TASK_IMAGES = 32
+_TASK_BYTES = 2**25
+_SCORED_ROWS = 32
+_PIECE_BYTES = 2**27
+
+
+class _Row(NamedTuple):
+    digest: str
+    values: np.ndarray
+    blocks: list[Any]
+
+
+_Job = tuple[int, Any]
+_Read = Callable[[_Job], _Row | V1CircuitsError]
+_Results = Generator[tuple[int, _Row | V1CircuitsError], None, None]
+
+
+def extract(
+    circuit: Circuit | PathLike,
+    images: Any,
+    layers: str | Iterable[str] | None = None,
+    *,
+    grid: Grid = None,
+    readout: Readout | None = None,
+    out: PathLike | None = None,
+    on_error: Callable[[int, V1CircuitsError], None] | None = None,
+    n_jobs: int | None = -1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> np.ndarray:
+    """Give a fitted circuit's responses as float32 rows, in the order of `find_images(images)`.
+
+    Images are read as they are needed. If the call fails or is stopped, the finished rows wait in
+    the cache for the next call.
+
+    Parameters
+    ----------
+    layers, grid
+        What a row holds: see `find_layers` and `LayerReader`. By default, the circuit's outputs.
+    readout
+        Keep only its scores of each row, so that wide rows never pile up.
+    out
+        Write the rows to this ``.npy`` file as they come, and return a memory map of it. Rows that
+        would fill half of the free memory go to a temporary file in any case.
+    on_error
+        Called with the index and error of each unusable image, whose row is then NaN. By default
+        the error is raised.
+    scheduler
+        The address of a Dask scheduler, whose workers see the images at the same paths.
+    """
+    circuit = get_circuit(circuit)
+    names = circuit.outputs if layers is None else find_layers(circuit, layers)
+    if circuit.learning and (layers is None or not set(names) <= set(circuit.names)):
+        raise WiringError(f"{circuit.name!r} has not learned its weights yet: fit it first")
+    images = find_images(images)
+    read = partial(_read, LayerReader(circuit, names, grid))
+    reject = on_error or _raise
+    # The first row gives the length of the others.
+    for start, image in enumerate(images):
+        if isinstance(first := read((start, image)), _Row):
+            break
+        reject(start, first)
+    else:
+        raise ImageError("no image could be read")
+    row_bytes = first.values.nbytes
+    if readout:
+        first = _scores(readout, [first])[0]
+    with resumable(), _matrix((len(images), len(first.values)), out) as rows:
+        rows[:start], rows[start] = np.nan, first.values
+        weights = readout.digest if readout and len(images) > 1 else None
+        checkpoint = Checkpoint(circuit.fingerprint(), names, grid, first.blocks, weights)
+        todo = [(i, images[i]) for i in _restore(checkpoint, images, rows) if i > start]
+        if scheduler is None:
+            results = _on_threads(read, todo, n_jobs, progress)
+        else:
+            results = _on_cluster(read, todo, row_bytes, scheduler, progress)
+        unsaved = {first.digest: start}
+        try:
+            with closing(results):
+                for index, row in _scored(readout, results) if readout else results:
+                    if not isinstance(row, _Row):
+                        reject(index, row)
+                        rows[index] = np.nan
+                        continue
+                    if row.blocks != first.blocks:
+                        pair = " and ".join(image_name(images[i], i) for i in (start, index))
+                        raise ImageError(
+                            f"{pair} differ in shape, and so would their rows: "
+                            "give a grid (--grid 8) to average them onto"
+                        )
+                    rows[index], unsaved[row.digest] = row.values, index
+                    if checkpoint.due:
+                        _save(checkpoint, rows, unsaved)
+        except BaseException:
+            _save(checkpoint, rows, unsaved)
+            raise
+    return rows if out is None else np.load(Path(out).expanduser(), mmap_mode="r")
+
+
+def _raise(index: int, error: V1CircuitsError) -> None:
+    raise error
+
+
+def _read(reader: LayerReader, job: _Job) -> _Row | V1CircuitsError:
+    index, image = job
+    try:
+        with naming(image, index):
+            digest = image_digest(image)
+            values, blocks = reader(image)
+    except (ImageError, LimitError) as error:
+        return error
+    if not np.isfinite(values).all():
+        raise WiringError(
+            f"{reader.program.circuit.name!r} gives NaN or infinity for "
+            f"{image_name(image, index)}: check its formulas"
+        )
+    return _Row(digest, values, blocks)
+
+
+def _scored(readout: Readout, results: _Results) -> _Results:
+    """Replace rows by their scores, in batches: a large readout is slow to read for each row."""
+    batch: dict[int, _Row] = {}
+    for index, row in results:
+        if isinstance(row, _Row):
+            batch[index] = row
+        if len(batch) == _SCORED_ROWS or not isinstance(row, _Row):
+            yield from zip(batch, _scores(readout, list(batch.values())), strict=True)
+            batch = {}
+        if not isinstance(row, _Row):
+            yield index, row
+    yield from zip(batch, _scores(readout, list(batch.values())), strict=True)
+
+
+def _scores(readout: Readout, rows: list[_Row]) -> list[_Row]:
+    if not rows:
+        return []
+    # Always a full batch, so that an image's scores do not depend on how many came with it.
+    padded = np.zeros((_SCORED_ROWS, len(readout.mean)), np.float32)
+    for i, row in enumerate(rows):
+        if len(row.values) != len(readout.mean):
+            raise DataError(
+                f"an image gives {len(row.values):,} features, but the model takes "
+                f"{len(readout.mean):,}: give images of the size that it was trained on"
+            )
+        padded[i] = row.values
+    return [r._replace(values=v) for r, v in zip(rows, readout.scores(padded), strict=False)]
+
+
+@contextmanager
+def naming(image: Any, index: int) -> Iterator[None]:
+    """Say which of many images an error is about."""
+    try:
+        yield
+    except (ImageError, LimitError) as error:
+        name = image_name(image, index)
+        raise (error if name in str(error) else type(error)(f"{name}: {error}")) from None
+
+
+def _read_all(read: _Read, jobs: Sequence[_Job]) -> list[_Row | V1CircuitsError]:
+    return [read(job) for job in jobs]
+
+
+def _on_threads(read: _Read, jobs: Sequence[_Job], n_jobs: int | None, progress: bool) -> _Results:
+    if jobs:
+        rows = thread_map(read, jobs, "Extracting", n_jobs=n_jobs, progress=progress)
+        yield from zip((index for index, _ in jobs), rows, strict=True)
+
+
+def _on_cluster(
+    read: _Read,
+    jobs: Sequence[_Job],
+    row_bytes: int,
+    scheduler: str,
+    progress: bool,
+) -> _Results:
+    from tqdm import tqdm
+
+    jobs = [(i, image.absolute() if isinstance(image, Path) else image) for i, image in jobs]
+    size = max(1, min(_TASK_IMAGES, _TASK_BYTES // row_bytes))
+    tasks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    with tqdm(
+        total=len(jobs), desc="Extracting", unit="image", delay=1, disable=not progress
+    ) as bar:
+        for number, rows in spread(partial(_read_all, read), tasks, scheduler):
+            yield from zip((index for index, _ in tasks[number]), rows, strict=True)
+            bar.update(len(rows))
+
+
+@contextmanager
+def _matrix(shape: tuple[int, int], out: PathLike | None) -> Iterator[np.ndarray]:
+    import psutil
+
+    needed = 4 * shape[0] * shape[1]
+    if out is None and needed < psutil.virtual_memory().available / 2:
+        yield np.empty(shape, np.float32)
+        return
+    if out is not None and Path(out).suffix != ".npy":
+        raise DataError(f"out is {out}: give a name that ends in .npy")
+    folder = cache_dir() if out is None else Path(out).expanduser().parent
+    with tempfile.TemporaryFile(dir=folder) if out is None else atomic_write(out) as file:
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise LimitError(
+                f"{shape[0]:,} rows of {shape[1]:,} features take {needed / 1e9:.1f} GB, past the "
+                f"limit of {free / 1e9:.1f} GB free in {folder}: use fewer images or a coarser grid"
+            )
+        header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        rows = np.memmap(file, np.float32, "r+", file.tell(), shape)
+        yield rows
+        rows.flush()
+
+
+def _restore(checkpoint: Checkpoint, images: Sequence[Any], rows: np.ndarray) -> Iterable[int]:
+    """Fill in the rows that an earlier call finished, and give the indices of the others."""
+    waiting: dict[str, list[int]] | None = None
+    for piece in checkpoint.pieces():
+        if waiting is None:
+            waiting = {}
+            for index, image in enumerate(images):
+                waiting.setdefault(image_digest(image), []).append(index)
+        for digest, row in zip(piece["digests"], piece["rows"], strict=True):
+            rows[waiting.pop(digest, [])] = row
+    if waiting is None:
+        return range(len(images))
+    return sorted(index for indices in waiting.values() for index in indices)
+
+
+def _save(checkpoint: Checkpoint, rows: np.ndarray, unsaved: dict[str, int]) -> None:
+    digests, size = list(unsaved), max(1, _PIECE_BYTES // rows[0].nbytes)
+    for start in range(0, len(digests), size):
+        piece = digests[start : start + size]
+        checkpoint.save(digests=piece, rows=rows[[unsaved[digest] for digest in piece]])
+    unsaved.clear()

@@ -1,0 +1,108 @@
+"""Any recognition circuit as a scikit-learn transformer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from v1circuits.learning import configure
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.extraction import extract
+from v1circuits.recognition.layers import LayerReader
+from v1circuits.recognition.training import learn, training_set
+from v1circuits.runtime.checkpoints import resumable
+from v1circuits.runtime.files import PathLike
+from v1circuits.spec.circuit import Circuit
+
+
+class HMAX(TransformerMixin, BaseEstimator):
+    """Turns images into C2 vectors.
+
+    Images are paths or arrays of any mix of sizes, a stack, or a folder. One `random_state` gives
+    one result, whatever `n_jobs`, the batch or the order of the images.
+
+    Parameters
+    ----------
+    model
+        A shipped model's name, a wiring file or a circuit.
+    n_prototypes
+        By default the model's own, which is 4,075 for the article's networks.
+    c2
+        "limited" or "global". By default the model's own.
+    scheduler
+        The address of a Dask scheduler, over whose workers `transform` is spread.
+    verbose
+        Show progress and the time left, on standard error.
+
+    Attributes
+    ----------
+    circuit_
+        The circuit with its learned weights. It runs on either backend.
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((4, 60, 80))
+    >>> HMAX("ec-llr", n_prototypes=20).fit(images, [0, 0, 1, 1]).transform(images).shape
+    (4, 20)
+    """
+
+    def __init__(
+        self,
+        model: Circuit | PathLike = "ec-llr",
+        n_prototypes: int | None = None,
+        c2: str | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = -1,
+        scheduler: str | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.n_prototypes = n_prototypes
+        self.c2 = c2
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.scheduler = scheduler
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the scales and prototypes. Top-down models need `y`, or a folder of classes."""
+        circuit = configure(get_circuit(self.model), self.n_prototypes, self.c2)
+        state, seed = check_random_state(self.random_state), self.random_state
+        seed = int(seed) if isinstance(seed, Integral) else int(state.randint(2**31 - 1))
+        data = training_set(circuit, X, y, self.n_jobs, self.verbose)
+        self.circuit_ = learn(circuit, data, seed, self.n_jobs, self.verbose)
+        self._blocks = LayerReader(self.circuit_)(data.images[0])[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give one float32 row for each image. Labels play no part."""
+        check_is_fitted(self)
+        return extract(
+            self.circuit_, X, n_jobs=self.n_jobs, scheduler=self.scheduler, progress=self.verbose
+        )
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, then transform, as one job that resumes if it is stopped."""
+        X = list(X) if isinstance(X, Iterator) else X
+        with resumable():
+            return self.fit(X, y).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name each column by its population and its number within that."""
+        check_is_fitted(self)
+        sizes: Counter[str] = Counter()
+        for name, _, channels, height, width in self._blocks:
+            sizes[name] += channels * height * width
+        return np.array([f"{name}_{i}" for name in sizes for i in range(sizes[name])], object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

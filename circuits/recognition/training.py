@@ -1,0 +1,102 @@
+"""Fit a circuit to a user's images, with one result for one seed in whatever order they come."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from v1circuits.errors import DataError, ImageError, LimitError
+from v1circuits.imaging.images import find_images, folder_labels, image_digest, load_image
+from v1circuits.learning import fit
+from v1circuits.models.storage import pack, unpack
+from v1circuits.recognition.extraction import naming
+from v1circuits.runtime.checkpoints import Checkpoint, resumable
+from v1circuits.runtime.threads import thread_map
+from v1circuits.spec.circuit import Circuit
+
+_THUMBNAIL = 24
+_NAMED = 3
+_REMEMBERED = 200_000
+# Of images already seen, by digest: folds and splits meet the same ones again and again.
+_signatures: dict[str, float] = {}
+
+
+class TrainingSet(NamedTuple):
+    """Readable images and their labels, in an order that depends only on what they show."""
+
+    images: list[Any]
+    labels: np.ndarray | None
+    digests: list[str]
+
+
+def survey(
+    images: Sequence[Any], n_jobs: int | None = -1, progress: bool = False, pictures: bool = True
+) -> list[tuple[float, str]]:
+    """Read every image once, so that bad ones are named before any work is spent.
+
+    Gives each a signature, which is the same for a file and its decoded twins, and its digest.
+    """
+
+    def inspect(index: int) -> tuple[float, str] | ValueError:
+        image, digest = images[index], image_digest(images[index])
+        signature = _signatures.get(digest) if pictures else 0.0
+        if signature is None:
+            try:
+                with naming(image, index):
+                    pixels = load_image(image, size=_THUMBNAIL).ravel()
+            except (ImageError, LimitError) as error:
+                return error
+            signature = _signatures[digest] = float(pixels @ np.sin(np.arange(len(pixels)) ** 2))
+        return signature, digest
+
+    if len(_signatures) > _REMEMBERED:
+        _signatures.clear()
+    indices = range(len(images))
+    found = list(thread_map(inspect, indices, "Checking images", n_jobs=n_jobs, progress=progress))
+    if errors := [item for item in found if isinstance(item, ValueError)]:
+        more = f"; and {len(errors) - _NAMED} more images" * (len(errors) > _NAMED)
+        raise type(errors[0])("; ".join(map(str, errors[:_NAMED])) + more)
+    return found
+
+
+def training_set(
+    circuit: Circuit, source: Any, labels: Any, n_jobs: int | None = -1, progress: bool = False
+) -> TrainingSet:
+    """Find, check and order the images. With no `labels`, a folder of classes gives its own."""
+    images = find_images(source)
+    if labels is None:
+        labels = folder_labels(source, images)
+    else:
+        labels = np.array(np.asarray(labels).tolist())  # Columns of Python objects become text.
+        if labels.shape != (len(images),):
+            raise DataError(
+                f"{len(images)} images have labels of shape {labels.shape}: give one for each"
+            )
+        if labels.dtype.kind == "O" or (labels != labels).any():
+            raise DataError("some labels are missing: give each image a name or a number")
+    pictures = all(i.encoding != "signal" for i in circuit.inputs)
+    keys = survey(images, n_jobs, progress, pictures)
+    order = sorted(range(len(images)), key=lambda i: (keys[i], labels is None or labels[i]))
+    ordered = None if labels is None else labels[order]
+    return TrainingSet([images[i] for i in order], ordered, [keys[i][1] for i in order])
+
+
+def learn(
+    circuit: Circuit,
+    data: TrainingSet,
+    seed: int | Sequence[int],
+    n_jobs: int | None = -1,
+    progress: bool = False,
+) -> Circuit:
+    """Apply the circuit's learning rules, or take their result from an interrupted job."""
+    if not circuit.learning:
+        return circuit
+    with resumable():
+        labels = None if data.labels is None else data.labels.tolist()
+        checkpoint = Checkpoint(circuit.fingerprint(), data.digests, labels, seed)
+        for piece in checkpoint.pieces():
+            return unpack(piece)
+        fitted = fit(circuit, data.images, data.labels, seed=seed, n_jobs=n_jobs, progress=progress)
+        if checkpoint.due:
+            checkpoint.save(**pack(fitted))
+        return fitted

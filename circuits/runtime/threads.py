@@ -1,0 +1,79 @@
+"""Work through many images on all cores. The kernels and the decoder release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any
+
+from v1circuits.errors import V1CircuitsError
+
+#: Set while a task of a cluster runs, which has one core.
+on_worker = ContextVar("on_worker", default=False)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does: -1 is every core that this process may use.
+
+    Work that is already one of many, on a cluster or under joblib, keeps to its own share.
+    """
+    if n_jobs == 0:
+        raise V1CircuitsError("n_jobs is 0: give a number of threads, or -1 for every core")
+    if n_jobs is None or on_worker.get():
+        return 1
+    if n_jobs > 0:
+        return n_jobs
+    from joblib import cpu_count
+
+    # joblib, Dask and job scripts all announce a process's share of the cores in this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores = min(cpu_count(), int(share)) if share.isdigit() else cpu_count()
+    return max(1, cores + 1 + n_jobs)
+
+
+def limit_blas(n_jobs: int | None) -> Any:
+    """Hold NumPy's and SciPy's BLAS to these threads, until the end of a ``with`` block if any."""
+    import scipy.linalg  # noqa: F401  A library that is not loaded yet would escape the limit.
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(count_threads(n_jobs))
+
+
+def thread_map(
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    description: str = "",
+    *,
+    n_jobs: int | None = -1,
+    progress: bool = False,
+) -> Iterator[Any]:
+    """Yield results in order, with only a few in flight, and with BLAS on one thread each."""
+    from threadpoolctl import threadpool_limits
+    from tqdm import tqdm
+
+    threads = count_threads(n_jobs)
+    with (
+        tqdm(
+            total=len(items),
+            desc=description,
+            unit="image",
+            disable=not progress,
+            leave=False,
+            delay=1,
+        ) as bar,
+        threadpool_limits(1),
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        running: deque[Future[Any]] = deque()
+        try:
+            for item in items:
+                running.append(pool.submit(function, item))
+                if len(running) > 4 * threads:
+                    yield running.popleft().result()
+                    bar.update()
+            while running:
+                yield running.popleft().result()
+                bar.update()
+        finally:
+            pool.shutdown(cancel_futures=True)

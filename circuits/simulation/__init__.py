@@ -1,0 +1,1 @@
+"""Simulate any circuit on any stimulus, on any backend."""

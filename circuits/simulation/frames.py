@@ -1,0 +1,103 @@
+"""Stimuli in time: sequences of frames, and the blank field before them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from v1circuits.backends.time import Inputs, Movie
+from v1circuits.errors import ImageError, LimitError, V1CircuitsError
+from v1circuits.imaging import video
+from v1circuits.imaging.images import BACKGROUND, find_images
+from v1circuits.runtime.files import PathLike
+from v1circuits.spec.circuit import Circuit
+
+#: The most input rates that one sequence may hold: 4 GB of float32.
+MAX_VALUES = 10**9
+
+
+def positive(name: str, value: Any) -> float:
+    """Check a time in ms. Brian2's own quantities are taken too."""
+    if hasattr(value, "dim") and str(value.dim) == "s":
+        value = float(value) * 1000
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise V1CircuitsError(f"{name} must be a positive number of ms, not {value!r:.60}")
+    return float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A stimulus that changes.
+
+    Parameters
+    ----------
+    frames : stimuli of one size: a list, an array whose first axis is time, a folder or a video.
+    interval : how long each is shown, in ms. By default a video's own, and otherwise 40.
+    loop : after the last frame, start again. By default the last one stays.
+    """
+
+    frames: Any
+    interval: float | None = None
+    loop: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.frames, Iterable | os.PathLike):
+            given = f"{self.frames!r:.60}"
+            raise ImageError(f"frames must be a list, an array, a folder or a video, not {given}")
+        interval = self.interval
+        if interval is None:
+            rate = video.frame_rate(self.frames) if _is_path(self.frames) else video.DEFAULT_RATE
+            interval = float(1000 / rate)
+        object.__setattr__(self, "interval", positive("the frames' interval", interval))
+
+    def __iter__(self) -> Iterator[Any]:
+        return video.read_frames(self.frames) if _is_path(self.frames) else iter(self.frames)
+
+
+def _is_path(stimulus: Any) -> TypeGuard[PathLike]:
+    return isinstance(stimulus, str | os.PathLike)
+
+
+def as_frames(pictures: Any) -> Any:
+    """One picture as it is, and several, in a list, a stack, a folder or a video, as `Frames`."""
+    found = find_images(pictures)
+    if _is_path(pictures) and (len(found) > 1 or video.is_video(found[0])):
+        return Frames(os.path.expanduser(pictures))
+    return found[0] if len(found) == 1 else Frames(found)
+
+
+def encode(circuit: Circuit, stimulus: Any) -> Movie:
+    pictures = all(i.encoding != "signal" for i in circuit.inputs)
+    if pictures and not isinstance(stimulus, Frames | Mapping):
+        stimulus = as_frames(stimulus)
+    if not isinstance(stimulus, Frames):
+        return Movie([circuit.encode(stimulus)])
+    frames: list[Inputs] = []
+    for frame in stimulus:
+        frames.append(circuit.encode(frame))
+        if len(frames) * sum(array.size for array in frames[0].values()) > MAX_VALUES:
+            raise LimitError(
+                f"the frames hold more than the limit of {MAX_VALUES:,} values: use fewer or "
+                "smaller ones"
+            )
+    if not frames:
+        raise ImageError("the sequence has no frames")
+    return Movie(frames, stimulus.interval, stimulus.loop)
+
+
+def blank_field(circuit: Circuit, like: Inputs) -> Inputs:
+    """What the circuit sees at rest: mid grey, or a signal of zeros."""
+    blank = {}
+    for source in circuit.inputs:
+        shape = like[source.name].shape
+        level = np.zeros(())
+        if source.encoding != "signal":
+            level = source.encode(np.full(shape[1:], BACKGROUND))[:, :1, :1]
+        blank[source.name] = np.broadcast_to(level, shape)
+    return blank

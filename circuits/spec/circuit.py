@@ -1,0 +1,339 @@
+"""The circuit: populations joined by projections, checked as a whole when it is declared."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from v1circuits.core.layout import Layout, TooSmall, merge
+from v1circuits.core.records import Record
+from v1circuits.errors import ImageError, LimitError, WiringError, unknown
+from v1circuits.spec.parts import Input, Population, Projection
+from v1circuits.spec.rules import RuleSpec
+
+MAX_POPULATIONS = 500
+MAX_PROJECTIONS = 5000
+_PROBE_SIDES = (255, 8191)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuit(Record):
+    """A wiring that either backend runs. Its editing methods return a changed copy.
+
+    Parameters
+    ----------
+    outputs : the populations whose rates are its features. By default, the last one.
+    learning : the rules that `fit` applies, in order.
+    classes : the labels along the first axis of (class, channel) parameters.
+    standardize : whether a readout should scale each feature to unit variance.
+    """
+
+    name: str
+    inputs: tuple[Input, ...]
+    populations: tuple[Population, ...]
+    projections: tuple[Projection, ...]
+    outputs: tuple[str, ...] = ()
+    learning: tuple[RuleSpec, ...] = ()
+    classes: tuple[str, ...] = ()
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        self._text("name")
+        self._flag("standardize")
+        kinds = Input, Population, Projection, str, RuleSpec, str
+        fields = "inputs", "populations", "projections", "outputs", "learning", "classes"
+        for field, kind in zip(fields, kinds, strict=True):
+            self._records(field, kind)
+        self._require(self.inputs, "inputs", "one Input or more")
+        self._require(self.populations, "populations", "one Population or more")
+        if len(self.populations) > MAX_POPULATIONS or len(self.projections) > MAX_PROJECTIONS:
+            raise LimitError(
+                f"{self._label()} is past the limit of {MAX_POPULATIONS} populations and "
+                f"{MAX_PROJECTIONS} projections"
+            )
+        self._set("outputs", self.outputs or (self.populations[-1].name,))
+        self._check_names()
+        self._check_inputs()
+        self._check_layouts()
+
+    def _check_names(self) -> None:
+        for field, names in [
+            ("populations", self.names),
+            ("projections", [projection.name for projection in self.projections]),
+        ]:
+            for name, count in Counter(names).items():
+                if count > 1:
+                    self._refuse(field, f"has {count} named {name!r}: give each its own name")
+        self.check_names(self.outputs, "outputs")
+        known = list(self.names)
+        for rule in self.learning:
+            for name in set(rule.reads()).difference(known):
+                raise WiringError(f"{rule._label()}: {unknown('population', name, known)}")
+            for name in set(rule.adds()).intersection(known):
+                raise WiringError(f"{rule._label()}: would add {name!r}, which exists already")
+            known += rule.adds()
+
+    def _check_inputs(self) -> None:
+        for projection in self.projections:
+            self.check_names([projection.source, projection.target], projection._label())
+            if projection.target not in self._populations:
+                projection._refuse("target", "is an Input, whose rates the stimulus sets")
+            inputs = self.population(projection.target).inputs
+            if projection.input not in inputs:
+                problem = unknown("input", projection.input, inputs)
+                raise WiringError(f"{projection._label()}: {problem}")
+        for population in self.populations:
+            wired = {projection.input for projection in self._afferents[population.name]}
+            for name in sorted(set(population.inputs) - wired):
+                population._refuse(
+                    "formula", f"reads {name!r}, which no projection or parameter gives"
+                )
+            for name, value in population.parameters.items():
+                if np.ndim(value) == 2 and len(value) != len(self.classes):
+                    problem = f"has {len(value)} rows for {len(self.classes)} classes"
+                    population._refuse(f"parameter {name!r}", problem)
+
+    def _check_layouts(self) -> None:
+        for side in _PROBE_SIDES:
+            try:
+                self.__dict__["channels"] = {n: v.channels for n, v in self._square(side).items()}
+                return
+            except TooSmall:
+                continue
+        self._refuse("projections", "have windows or filters too large for its input's size")
+
+    def _square(self, side: int) -> dict[str, Layout]:
+        return self._layouts(
+            {i.name: (i.channels or 1, i.size or side, i.size or side) for i in self.inputs}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Circuit {self.name!r}: {', '.join(self.names)}>"
+
+    # Looking things up
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the inputs, and then the populations."""
+        return tuple(i.name for i in self.inputs) + tuple(p.name for p in self.populations)
+
+    @property
+    def channels(self) -> Mapping[str, int]:
+        """How many channels each population has."""
+        return self.__dict__["channels"]
+
+    @cached_property
+    def _populations(self) -> dict[str, Population]:
+        return {population.name: population for population in self.populations}
+
+    @cached_property
+    def _afferents(self) -> dict[str, list[Projection]]:
+        afferents: dict[str, list[Projection]] = {name: [] for name in self.names}
+        for projection in self.projections:
+            afferents[projection.target].append(projection)
+        return afferents
+
+    def check_names(self, names: Iterable[str], context: str = "") -> None:
+        """Refuse a name that is neither an input's nor a population's."""
+        for name in names:
+            if name not in self.names:
+                problem = unknown("population", name, self.names)
+                raise WiringError(f"{context or self._label()}: {problem}")
+
+    def population(self, name: str) -> Population:
+        if name not in self._populations:
+            raise WiringError(f"{self._label()}: {unknown('population', name, self._populations)}")
+        return self._populations[name]
+
+    def projection(self, name: str) -> Projection:
+        """By its name, or by ``source->target`` if only one joins those."""
+        found = [p for p in self.projections if p.name == name]
+        found = found or [p for p in self.projections if f"{p.source}->{p.target}" == name]
+        if len(found) != 1:
+            names = [p.name for p in found or self.projections]
+            raise WiringError(f"{self._label()}: {unknown('projection', name, names)}")
+        return found[0]
+
+    def afferents(self, name: str) -> list[Projection]:
+        """The projections that move a population: none that is cut, and none if it is clamped."""
+        if name in self._populations and self._populations[name].clamp is not None:
+            return []
+        return [projection for projection in self._afferents[name] if projection.weight]
+
+    def upstream(self, names: Iterable[str]) -> list[str]:
+        """These populations and all that they depend on, sources first where no loop forbids it."""
+        order: dict[str, None] = {}
+        seen = set()
+
+        def visit(name: str) -> None:
+            if name not in seen:
+                seen.add(name)
+                for projection in self.afferents(name):
+                    visit(projection.source)
+                order[name] = None
+
+        names = list(names)
+        self.check_names(names)
+        for name in names:
+            visit(name)
+        return list(order)
+
+    def loop(self, names: Iterable[str] | None = None) -> list[str]:
+        """The populations of a recurrent loop that these depend on. Empty if there is none."""
+        needed = self.upstream(self.names if names is None else names)
+        try:
+            TopologicalSorter({n: [p.source for p in self.afferents(n)] for n in needed}).prepare()
+        except CycleError as error:
+            return error.args[1]
+        return []
+
+    # Meeting a stimulus
+
+    def encode(self, stimulus: Any) -> dict[str, np.ndarray]:
+        """Each input's (channel, y, x) rates, from one stimulus or from one for each input name."""
+        if not isinstance(stimulus, Mapping):
+            return {i.name: i.encode(stimulus) for i in self.inputs}
+        names = [i.name for i in self.inputs]
+        if set(stimulus) != set(names):
+            raise ImageError(f"{self._label()} has the inputs {names}, not {list(stimulus)}")
+        return {i.name: i.encode(stimulus[i.name]) for i in self.inputs}
+
+    def layouts(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Layout]:
+        """Each population's layout, given each input's (channel, y, x) shape."""
+        try:
+            return self._layouts(shapes)
+        except TooSmall:
+            low, high = 1, _PROBE_SIDES[-1]
+        while low < high:
+            middle = (low + high) // 2
+            try:
+                self._square(middle)
+                high = middle
+            except TooSmall:
+                low = middle + 1
+        _, height, width = next(iter(shapes.values()))
+        raise ImageError(
+            f"a stimulus of {width}x{height} is too small for {self.name!r}, "
+            f"which needs at least {low}x{low}"
+        )
+
+    def _layouts(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Layout]:
+        layouts = {name: Layout.of_input(shape) for name, shape in shapes.items()}
+        read: dict[str, Layout] = {}
+        # A loop needs several passes, until no projection meets a source that has changed.
+        for _ in range(len(self.populations) + 2):
+            settled = True
+            for population in self.populations:
+                afferents = self._afferents[population.name]
+                ready = [p for p in afferents if p.source in layouts]
+                if population.name in layouts:
+                    if all(read.get(p.name) == layouts[p.source] for p in ready):
+                        continue
+                elif afferents and not ready:
+                    continue
+                read.update({p.name: layouts[p.source] for p in ready})
+                layouts[population.name] = _layout(population, ready, layouts)
+                settled = False
+            if settled:
+                for name in sorted(set(self.names).difference(layouts)):
+                    self.population(name)._refuse(
+                        "inputs", "come only from a loop that nothing drives"
+                    )
+                return layouts
+        self._refuse("projections", "form a loop that changes its own layout")
+
+    # Editing
+
+    def with_population(self, name: str, /, **changes: Any) -> Circuit:
+        """Change fields of one population, such as its formula or tau."""
+        old = self.population(name)
+        new = old.replace(**changes)
+        return self.replace(populations=[new if p is old else p for p in self.populations])
+
+    def with_parameters(self, name: str, /, **values: Any) -> Circuit:
+        """Change some parameters of one population."""
+        return self.with_population(name, parameters={**self.population(name).parameters, **values})
+
+    def with_projection(self, name: str, /, **changes: Any) -> Circuit:
+        """Change fields of one projection, such as its role or geometry."""
+        old = self.projection(name)
+        new = old.replace(**changes)
+        return self.replace(projections=[new if p is old else p for p in self.projections])
+
+    def cut(self, projection: str) -> Circuit:
+        return self.with_projection(projection, weight=0)
+
+    def scale(self, projection: str, factor: float) -> Circuit:
+        return self.with_projection(projection, weight=self.projection(projection).weight * factor)
+
+    def reaim(self, projection: str, **ends: str) -> Circuit:
+        """Give a projection another ``source``, ``target`` or ``input``. It keeps its name.
+
+        An input that this leaves with no projection is silent.
+        """
+        old = self.projection(projection)
+        for end in set(ends).difference(("source", "target", "input")):
+            raise WiringError(unknown("end", end, ("source", "target", "input")))
+        new = old.replace(**ends)
+        projections = [new if p is old else p for p in self.projections]
+        if (new.target, new.input) != (old.target, old.input):
+            projections.append(
+                old.replace(weight=0, name=f"{old.name} (moved to {new.target}.{new.input})")
+            )
+        return self.replace(projections=projections)
+
+    def clamp(self, population: str, rate: float) -> Circuit:
+        return self.with_population(population, clamp=rate)
+
+    def lesion(self, population: str) -> Circuit:
+        return self.clamp(population, 0.0)
+
+    def tuned_to(self, label: object) -> Circuit:
+        """The first layer as tuned to one of its `classes`, without the others' cells."""
+        if str(label) not in self.classes:
+            raise WiringError(f"{self._label()}: {unknown('class', str(label), self.classes)}")
+        row = self.classes.index(str(label))
+        populations = [
+            p.replace(
+                parameters={k: v[row] if np.ndim(v) == 2 else v for k, v in p.parameters.items()}
+            )
+            for p in self.populations
+        ]
+        return self.replace(populations=populations, classes=())
+
+    def up_to(self, *outputs: str) -> Circuit:
+        """Only the populations that `outputs` are wired from, and no learning rules."""
+        self.check_names(outputs)
+        kept, fresh = set(), set(outputs)
+        while fresh:
+            kept |= fresh
+            fresh = {p.source for name in fresh for p in self._afferents[name]} - kept
+        return self.replace(
+            inputs=[i for i in self.inputs if i.name in kept] or self.inputs,
+            populations=[p for p in self.populations if p.name in kept],
+            projections=[p for p in self.projections if p.target in kept],
+            outputs=outputs,
+            learning=(),
+        )
+
+
+def _layout(
+    population: Population, afferents: Sequence[Projection], layouts: Mapping[str, Layout]
+) -> Layout:
+    layout = Layout(1)
+    try:
+        for projection in afferents:
+            part = f"projection {projection.name!r}"
+            layout = merge(layout, projection.geometry.layout(layouts[projection.source]))
+        for name, value in population.parameters.items():
+            part = f"parameter {name!r}"
+            layout = merge(layout, Layout(int(np.size(value))))
+    except WiringError as error:
+        raise WiringError(f"{population._label()}: {part}: {error}") from None
+    return layout

@@ -1,0 +1,160 @@
+"""The parts of a circuit: inputs, populations and projections."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from v1circuits.core.formula import Formula, parse
+from v1circuits.core.records import FrozenMap, Record
+from v1circuits.errors import ImageError, WiringError
+from v1circuits.geometry import Geometry, OneToOne
+from v1circuits.geometry.base import REDUCTIONS
+from v1circuits.imaging.encodings import ENCODINGS, encode
+
+ROLES = ("excitatory", "inhibitory", "divisive")
+_NAME = "a name of letters, digits and underscores that starts with a letter"
+
+
+def _is_name(name: object) -> bool:
+    ok = isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name)
+    return bool(ok) and not keyword.iskeyword(str(name))
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Record):
+    """A population whose rates are the stimulus.
+
+    Parameters
+    ----------
+    encoding : "grey" or "rgb" for pictures on 0..1, "signal" for numbers taken as they are, or
+        another of `v1circuits.imaging.encodings.ENCODINGS`.
+    size : scale a picture's shorter side to this many pixels. By default it keeps its size.
+    channels : how many a "signal" has. The other encodings fix their own.
+    """
+
+    name: str = "image"
+    encoding: str = "grey"
+    size: int | None = None
+    channels: int | None = None
+
+    def __post_init__(self) -> None:
+        self._require(_is_name(self.name), "name", _NAME)
+        self._choice("encoding", ENCODINGS)
+        own = ENCODINGS[self.encoding].channels
+        self._set("channels", own if self.channels is None else self.channels)
+        self._integer("channels")
+        if self.size is not None:
+            self._integer("size", most=4096)
+        if self.encoding == "signal":
+            self._require(self.size is None, "size", "left out for a signal")
+        else:
+            self._require(self.channels == own, "channels", f"{own} for {self.encoding!r}")
+
+    def encode(self, stimulus: Any) -> np.ndarray:
+        """Its rates, on (channel, y, x)."""
+        rates = encode(self.encoding, stimulus, self.size)
+        if len(rates) != self.channels:
+            raise ImageError(
+                f"input {self.name!r} has {self.channels} channels, but the stimulus has the "
+                f"shape {rates.shape}: give it on (channel, y, x)"
+            )
+        return rates
+
+
+@dataclass(frozen=True, eq=False)
+class Population(Record):
+    """Rate cells that obey ``tau dr/dt = -r + formula``.
+
+    Its layout follows from its projections, its parameters and the size of the stimulus.
+
+    Parameters
+    ----------
+    formula : the drive, in terms of its inputs and parameters. Each input is
+        (excitatory - inhibitory) / divisive, of the projections that aim at it.
+    parameters : each a number, an array on (channel), or an array on (class, channel).
+    tau : the time constant, in ms.
+    clamp : a rate that it is held at, whatever its drive.
+    """
+
+    name: str
+    formula: str
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    tau: float = 10.0
+    clamp: float | None = None
+
+    def __post_init__(self) -> None:
+        self._require(_is_name(self.name), "name", _NAME)
+        self._text("formula")
+        self._number("tau", above=0)
+        if self.clamp is not None:
+            self._number("clamp")
+        self._require(isinstance(self.parameters, Mapping), "parameters", "a mapping of names")
+        try:
+            drive = self.drive
+        except WiringError as error:
+            raise WiringError(f"{self._label()}: formula {error}") from None
+        parameters = {}
+        for name, value in self.parameters.items():
+            if name not in drive.names or name in drive.counted:
+                self._refuse("parameters", f"has {name!r}, which {self.formula!r} does not use")
+            array = self._frozen(f"parameter {name!r}", value)
+            if array.ndim > 2:
+                self._refuse(f"parameter {name!r}", f"has {array.ndim} axes, but may have up to 2")
+            parameters[name] = array if array.ndim else float(array)
+        self._set("parameters", FrozenMap(parameters))
+        for name in sorted(drive.divides_by(self.inputs, parameters)):
+            self._refuse("formula", f"divides by its input {name!r}: use a divisive projection")
+
+    @property
+    def drive(self) -> Formula:
+        return parse(self.formula)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names in its formula that projections must supply."""
+        return tuple(sorted(self.drive.names.difference(self.parameters)))
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Record):
+    """Synapses from one population onto one input of another.
+
+    Parameters
+    ----------
+    role : "excitatory" adds to the input and "inhibitory" subtracts from it. The "divisive"
+        projections add up to its divisor. A divisor that is silent or absent divides by 1.
+    geometry : which cells it joins.
+    reduction : "sum", "mean" or "max", over each cell's synapses.
+    weight : scales the result. At 0 the projection is cut.
+    name : by default ``source->target.input``.
+    """
+
+    source: str
+    target: str
+    input: str
+    role: str = "excitatory"
+    geometry: Geometry = field(default_factory=OneToOne)
+    reduction: str = "sum"
+    weight: float = 1.0
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        self._text("name")
+        self._set("name", self.name or f"{self.source}->{self.target}.{self.input}")
+        for end in ("source", "target", "input"):
+            self._require(_is_name(getattr(self, end)), end, _NAME)
+        self._choice("role", ROLES)
+        self._require(
+            isinstance(self.geometry, Geometry), "geometry", "a geometry such as Window(3)"
+        )
+        self._choice("reduction", REDUCTIONS)
+        kind, allowed = type(self.geometry).__name__, self.geometry.reductions
+        self._require(self.reduction in allowed, "reduction", f"{' or '.join(allowed)} for {kind}")
+        self._number("weight")
+        self._require(self.weight >= 0, "weight", "0 or more (its role gives the sign)")

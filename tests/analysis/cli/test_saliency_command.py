@@ -1,0 +1,146 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from v1circuits.analysis.cli import main
+from v1circuits.analysis.saliency import files as saliency_files
+from v1circuits.imaging import video
+from v1circuits.saliency import saliency_map, video_saliency
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["saliency", *map(str, arguments)], catch_exceptions=False)
+
+
+def picture(path, left=50):
+    pixels = np.full((61, 81, 3), 100, np.uint8)
+    pixels[15:25, left : left + 10] = 250, 40, 40
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def names(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def test_an_image_gives_its_array_and_its_overlay(tmp_path):
+    path, out = picture(tmp_path / "café v1.2.JPG"), tmp_path / "out"
+    assert run(path, "--out", out).exit_code == 0
+    assert names(out) == ["café v1.2.npy", "café v1.2.overlay.png"]
+    np.testing.assert_array_equal(np.load(out / "café v1.2.npy"), saliency_map(path))
+    with Image.open(out / "café v1.2.overlay.png") as drawn:
+        assert drawn.size == (81, 61)
+        assert sum(drawn.getpixel((55, 20))) > 2 * sum(drawn.getpixel((10, 50)))
+
+
+def test_options_reach_the_method(tmp_path):
+    path = picture(tmp_path / "a.png")
+    options = "--method self-resemblance --surround global --recipe paper --no-stretch --no-overlay"
+    run(path, *options.split(), "--out", tmp_path / "out")
+    expected = saliency_map(path, "self-resemblance", False, surround=None, recipe="paper")
+    np.testing.assert_array_equal(np.load(tmp_path / "out" / "a.npy"), expected)
+    assert names(tmp_path / "out") == ["a.npy"]
+
+
+def test_target_and_null_folders_give_top_down_saliency(tmp_path, class_folder):
+    path, target, null = (
+        class_folder / "flat/00.png",
+        class_folder / "flat",
+        class_folder / "upright",
+    )
+    run(path, "--target", target, "--null", null, "--out", tmp_path)
+    expected = saliency_map(path, "discriminant", target=target, null=null)
+    np.testing.assert_array_equal(np.load(tmp_path / "00.npy"), expected)
+
+
+def test_objects_and_shifts_are_listed(tmp_path):
+    run(picture(tmp_path / "a.png"), "-m", "itti", "--objects", "--shifts", "-o", tmp_path / "out")
+    record = json.loads((tmp_path / "out" / "a.json").read_text())
+    box, shift = record["proto_objects"][0], record["shifts"][0]
+    assert box["top"] < 20 < box["top"] + box["height"] < 40
+    assert 35 < box["left"] < 55 < box["left"] + box["width"]
+    assert np.hypot(shift["y"] - 20, shift["x"] - 55) < shift["radius"]
+
+
+def test_inputs_of_one_name_do_not_replace_each_other(tmp_path):
+    files = ["a/x.png", "b/x.png", "c/x.bmp", "c/inner/x.png"]
+    paths = [picture(tmp_path / name, left=10 * i) for i, name in enumerate(files)]
+    run(*paths[:2], tmp_path / "c", "--no-overlay", "--out", tmp_path / "out")
+    written = ["a-x.png.npy", "b-x.png.npy", "x.bmp.npy", "inner/x.npy"]
+    assert names(tmp_path / "out") == sorted(written)
+    for path, name in zip(paths, written, strict=True):
+        np.testing.assert_array_equal(np.load(tmp_path / "out" / name), saliency_map(path))
+
+
+def test_existing_outputs_are_kept_unless_overwrite_is_given(tmp_path):
+    picture(tmp_path / "a.png")
+    (tmp_path / "a.npy").write_text("mine")
+    assert "already exists" in run(tmp_path, "--out", tmp_path).output
+    assert (tmp_path / "a.npy").read_text() == "mine"
+    for _ in range(2):
+        assert run(tmp_path, "--out", tmp_path, "--overwrite").exit_code == 0
+    assert names(tmp_path) == ["a.npy", "a.overlay.png", "a.png"]
+
+
+def test_a_bad_file_is_named_and_the_same_command_then_finishes(tmp_path):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    picture(folder / "b.png")
+    (folder / "a.png").touch()
+    result = run(folder, "--out", out)
+    assert result.exit_code == 1
+    assert "a.png is empty" in result.output
+    written = (out / "b.npy").stat().st_ino
+    picture(folder / "a.png")
+    assert "already exists" in run(folder, "--method", "itti", "--out", out).output
+    assert run(folder, "--out", out).exit_code == 0
+    assert (out / "b.npy").stat().st_ino == written
+    assert names(out) == ["a.npy", "a.overlay.png", "b.npy", "b.overlay.png"]
+
+
+def test_a_run_that_stops_between_an_inputs_files_goes_on(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    arguments = picture(tmp_path / "a.png"), "--out", tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(saliency_files.np, "save", interrupt)
+        assert run(*arguments).exit_code == 1
+    assert not (tmp_path / "out" / "a.npy").exists()
+    assert run(*arguments).exit_code == 0
+    assert names(tmp_path / "out") == ["a.npy", "a.overlay.png"]
+
+
+def test_a_video_and_a_folder_of_frames_each_give_one_array_and_one_video(tmp_path):
+    pytest.importorskip("av")
+    frames = [picture(tmp_path / "frames" / f"{t}.png", left=5 * t) for t in range(11)]
+    video.write_video(tmp_path / "clip.MP4", (np.array(Image.open(f)) for f in frames), 10)
+    out = tmp_path / "out"
+    assert run(tmp_path / "clip.MP4", tmp_path / "frames", "--frames", "-o", out).exit_code == 0
+    for name, source, rate in [("clip", tmp_path / "clip.MP4", 10), ("frames", frames, 25)]:
+        np.testing.assert_array_equal(np.load(out / f"{name}.npy"), list(video_saliency(source)))
+        assert np.shape(list(video.read_frames(out / f"{name}.overlay.mp4"))) == (11, 62, 82, 3)
+        assert video.frame_rate(out / f"{name}.overlay.mp4") == rate
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--method iti", "did you mean 'itti'"),
+        ("--method discriminant", "target images and null images"),
+        ("--method self-resemblance --surround wide", "'global'"),
+        ("--sigma 1", "leave sigma out"),
+        ("--objects --quantile 95", "below 1"),
+        ("--frames --shifts", "are for images"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(tmp_path, options, message):
+    picture(tmp_path / "in" / "a.png")
+    result = run(tmp_path / "in", *options.split(), "--out", tmp_path / "out")
+    assert result.exit_code != 0
+    assert message in result.output
+    assert result.output.count("\n") == 1
+    assert names(tmp_path / "out") == []

@@ -1,0 +1,36 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import v1circuits
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("name", ["simulate", "tuning", "verify"])
+def test_a_tutorial_runs_from_top_to_bottom(name, tmp_path, monkeypatch):
+    text = (ROOT / "docs" / f"tutorial-{name}.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_of_the_project(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_examples_in_docstrings_run():
+    packages = [v1circuits, importlib.import_module("v1circuits.analysis")]
+    names = {m.name for p in packages for m in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")}
+    results = [doctest.testmod(importlib.import_module(name)) for name in sorted(names)]
+    assert sum(r.attempted for r in results) > 0 and not any(r.failed for r in results)
