@@ -16,7 +16,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from threadpoolctl import threadpool_limits
 
-from v1circuits.analysis.gaze.table import find_rows
+from v1circuits.analysis.gaze.methods import find_rows
 from v1circuits.saliency import saliency_map, video_saliency
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "saliency"))

@@ -34,7 +34,8 @@ def command(
     from tqdm import tqdm
 
     from v1circuits.analysis.gaze import load_osie, score
-    from v1circuits.analysis.gaze.table import find_rows, markdown, summarize
+    from v1circuits.analysis.gaze.methods import find_rows
+    from v1circuits.analysis.gaze.table import markdown, summarize
     from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing(json_file, overwrite)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image, ImageDraw
 
-from v1circuits.analysis.stimuli import noise
+from v1circuits.analysis.stimuli.patterns import noise
 
 _TURN = np.linspace(0, 2 * np.pi, 60, endpoint=False)
 

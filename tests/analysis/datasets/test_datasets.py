@@ -11,8 +11,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from v1circuits.analysis import datasets
-from v1circuits.analysis.datasets import download_caltech101, load_dataset
+from v1circuits.analysis.datasets import archives, caltech, download_caltech101, load_dataset
 from v1circuits.errors import DataError, LimitError
 
 
@@ -49,8 +48,8 @@ def server(forms, monkeypatch):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        monkeypatch.setattr(datasets, "CALTECH_URL", f"http://127.0.0.1:{httpd.server_port}/a.zip")
-        monkeypatch.setattr(datasets, "CALTECH_SHA256", hashlib.sha256(content).hexdigest())
+        monkeypatch.setattr(caltech, "CALTECH_URL", f"http://127.0.0.1:{httpd.server_port}/a.zip")
+        monkeypatch.setattr(caltech, "CALTECH_SHA256", hashlib.sha256(content).hexdigest())
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()
@@ -104,7 +103,7 @@ def test_archives_with_links_damage_or_too_much_in_them_are_refused(forms, tmp_p
     forms[1].write_bytes(forms[1].read_bytes()[:9000])
     with pytest.raises(DataError, match="sound zip or tar"):
         load_dataset(forms[1])
-    monkeypatch.setattr(datasets, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(LimitError):
         load_dataset(forms[0])
 

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from v1circuits.analysis import demo
 from v1circuits.analysis.cli import main
+from v1circuits.analysis.demo import steps
 from v1circuits.analysis.stimuli.shapes import shapes
 from v1circuits.analysis.verification import Check
 
@@ -18,10 +19,10 @@ from v1circuits.analysis.verification import Check
 def sections():
     """The real steps, on smaller jobs."""
     return {
-        "simulate": demo.simulation(size=32, duration=20),
-        "tune": demo.tuning("fast"),
-        "verify": demo.verification(backend="fast", parts=["statistics", "images"]),
-        "recognise": demo.recognition(n_train=8, n_test=6, n_prototypes=120),
+        "simulate": steps.simulation(size=32, duration=20),
+        "tune": steps.tuning("fast"),
+        "verify": steps.verification(backend="fast", parts=["statistics", "images"]),
+        "recognise": steps.recognition(n_train=8, n_test=6, n_prototypes=120),
     }
 
 

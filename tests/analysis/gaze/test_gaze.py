@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from v1circuits.analysis.cli import main
 from v1circuits.analysis.gaze import auc_judd, load_osie, nss, score, shuffled_auc
-from v1circuits.analysis.gaze.table import REFERENCE, find_rows
+from v1circuits.analysis.gaze.methods import REFERENCE, find_rows
 from v1circuits.errors import DataError
 
 

@@ -17,8 +17,10 @@ def data(class_folder):
 @pytest.fixture
 def trained(monkeypatch):
     """Every classifier that the protocol trains."""
-    made, train = [], protocol.train
-    monkeypatch.setattr(protocol, "train", lambda *a, **k: made.append(train(*a, **k)) or made[-1])
+    made, train = [], protocol.scores.train
+    monkeypatch.setattr(
+        protocol.scores, "train", lambda *a, **k: made.append(train(*a, **k)) or made[-1]
+    )
     return made
 
 
@@ -81,8 +83,10 @@ def test_a_bad_image_is_found_before_any_split_is_spent(small_model, data, train
 def test_cross_validation_tests_each_image_once_and_keeps_copies_together(
     small_model, data, monkeypatch
 ):
-    folds, test = [], protocol._test
-    monkeypatch.setattr(protocol, "_test", lambda *args: folds.append(args[2:4]) or test(*args))
+    folds, test = [], protocol.folds.train_and_test
+    monkeypatch.setattr(
+        protocol.folds, "train_and_test", lambda *args: folds.append(args[2:4]) or test(*args)
+    )
     twice = Dataset("twice", data.classes, data.images * 2, np.tile(data.labels, 2))
     assert cross_validate(small_model, twice, 3).confusion.tolist() == (12 * np.eye(3)).tolist()
     assert sorted(np.concatenate([unseen for _, unseen in folds])) == list(range(36))

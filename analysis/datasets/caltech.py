@@ -1,0 +1,27 @@
+"""Download Caltech101."""
+
+from pathlib import Path
+
+from v1circuits.errors import DataError
+from v1circuits.runtime.files import cache_dir
+
+CALTECH_URL = "https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip"
+CALTECH_SHA256 = "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91"
+CALTECH_DOI = "10.22002/D1.20086"
+
+
+def download_caltech101(url: str | None = None, sha256: str | None = None) -> Path:
+    """Give the path of Caltech101's zip in the cache, after downloading and checking it."""
+    import pooch
+
+    url, sha256 = url or CALTECH_URL, sha256 or CALTECH_SHA256
+    target = cache_dir() / "caltech-101.zip"
+    try:
+        pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent, progressbar=True)
+    except (OSError, ValueError) as error:
+        cause = "the checksum was wrong" if type(error) is ValueError else type(error).__name__
+        raise DataError(
+            f"Caltech101 could not be downloaded from {url} ({cause}). Try again, or get "
+            f"caltech-101.zip from https://doi.org/{CALTECH_DOI} and put it at {target}"
+        ) from error
+    return target

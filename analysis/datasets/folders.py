@@ -1,0 +1,60 @@
+"""Find the classes in a folder or an archive."""
+
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from v1circuits.analysis.datasets.archives import unpack
+from v1circuits.analysis.datasets.caltech import download_caltech101
+from v1circuits.analysis.datasets.dataset import Dataset
+from v1circuits.errors import DataError
+from v1circuits.imaging.images import images_below, visible_entries
+from v1circuits.runtime.files import PathLike
+
+_CALTECH = "101_ObjectCategories"
+
+
+def load_dataset(source: PathLike | Dataset | None = None) -> Dataset:
+    """Open a folder, zip or tar file that holds one folder of images for each class.
+
+    Caltech101 may be given as its zip, its tar.gz, its folder or a folder above that. With no
+    `source`, it is downloaded into the cache.
+    """
+    if isinstance(source, Dataset):
+        return source
+    path = download_caltech101() if source is None else Path(source).expanduser()
+    if not path.exists():
+        raise DataError(f"{path}: no such file or folder")
+    root = _class_root(path.absolute())  # A cluster's workers start in other folders.
+    folders = {folder.name: list(images_below(folder)) for folder in _subfolders(root)}
+    # A folder with no images, such as one of notes, is not a class.
+    found = {unicodedata.normalize("NFC", name): files for name, files in folders.items() if files}
+    if len(found) < 2:
+        held = f"a single class, {next(iter(found))!r}" if found else "no folders of images"
+        raise DataError(f"{path} holds {held}: give a folder with one subfolder for each class")
+    labels = np.repeat(np.arange(len(found)), [len(files) for files in found.values()])
+    images = [file for files in found.values() for file in files]
+    name = "Caltech101" if root.name == _CALTECH else path.resolve().name
+    return Dataset(name, tuple(found), images, labels)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in visible_entries(folder) if entry.is_dir()]
+
+
+def _class_root(path: Path) -> Path:
+    if path.is_file():
+        path = unpack(path)
+        inner = _subfolders(path)
+        if len(inner) == 1 and _subfolders(inner[0]):  # Archives often add a folder of their own.
+            path = inner[0]
+    if path.name == _CALTECH:
+        return path
+    nearby = [path, *_subfolders(path)]
+    nearby += [below for folder in nearby[1:] for below in _subfolders(folder)]
+    for name in (_CALTECH, f"{_CALTECH}.tar.gz", "caltech-101.zip"):
+        for folder in nearby:
+            if (folder / name).exists():
+                return _class_root(folder / name)
+    return path

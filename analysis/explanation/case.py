@@ -1,0 +1,61 @@
+"""The case for one class in one image."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from v1circuits.analysis.explanation.matches import Match, best_matches
+from v1circuits.analysis.explanation.top_down import top_down_saliency
+from v1circuits.errors import DataError, unknown
+from v1circuits.imaging.images import ImageSource, load_image
+from v1circuits.recognition.classifier import Classifier
+from v1circuits.recognition.layers import LayerReader
+
+_SHOWN_SIDE = 280
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """The case for one class in one image.
+
+    Attributes
+    ----------
+    picture : the image in RGB, scaled for display.
+    saliency : the top-down saliency for `label`, at that size. None if the model carries none.
+    uses_saliency : whether the scores were computed from those cells.
+    matches : the prototypes that added most to the score, the strongest first.
+    """
+
+    picture: np.ndarray
+    label: str
+    scores: dict[str, float]
+    saliency: np.ndarray | None
+    uses_saliency: bool
+    matches: list[Match]
+
+
+def explain(
+    classifier: Classifier, image: ImageSource, label: Any = None, top: int = 6
+) -> Explanation:
+    """Make the case for `label`, which by default is the predicted class."""
+    circuit, readout = classifier.circuit, classifier.readout
+    row, blocks = LayerReader(circuit)(image)
+    names = [str(name) for name in readout.classes]
+    scores = readout.scores(row[None])[0]
+    label = names[scores.argmax()] if label is None else str(label)
+    if label not in names:
+        raise DataError(unknown("class", label, names))
+
+    picture = load_image(image, colour=True, size=_SHOWN_SIDE)
+    cells = circuit if circuit.classes else classifier.attention
+    saliency = None if cells is None else top_down_saliency(cells, label, image, picture.shape)
+    matches = best_matches(
+        circuit,
+        image,
+        np.stack([readout.evidence(row, names.index(label)), row - readout.mean]),
+        blocks,
+        top,
+    )
+    by_class = dict(zip(names, scores.tolist(), strict=True))
+    return Explanation(picture, label, by_class, saliency, bool(circuit.classes), matches)

@@ -1,0 +1,46 @@
+"""Representational dissimilarity matrices."""
+
+import numpy as np
+
+from v1circuits.errors import DataError, LimitError, unknown
+
+METRICS = ("correlation", "cosine", "euclidean")
+MAX_RDM_IMAGES = 20_000
+_BLOCK = 2**23
+
+
+def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
+    """Give the representational dissimilarity matrix of (images, features) responses.
+
+    "correlation" is one less Pearson's r, and "cosine" one less the cosine. Under either, a row
+    with no pattern (a blank image's) is at 0 from another such, and at 1 from all the rest.
+    """
+    check_rdm(metric, len(rows))
+    centre = rows.mean(axis=1, keepdims=True, dtype=float) if metric == "correlation" else 0.0
+    dots = np.zeros((len(rows), len(rows)))
+    step = max(1024, _BLOCK // len(rows))
+    for start in range(0, rows.shape[1], step):
+        block = rows[:, start : start + step].astype(float) - centre
+        if metric == "euclidean":  # The distances stay the same, and lose less to rounding.
+            block -= block.mean(axis=0)
+        dots += block @ block.T
+    squares = dots.diagonal().copy()
+    if metric == "euclidean":
+        matrix = np.sqrt(np.maximum(squares[:, None] + squares - 2 * dots, 0))
+    else:
+        flat = squares <= 1e-24 * rows.shape[1] * np.ravel(centre) ** 2
+        scale = ~flat / np.sqrt(np.where(flat, 1, squares))
+        dots *= np.outer(scale, scale)
+        matrix = np.clip(np.subtract(1, dots, out=dots), 0, 2, out=dots)
+        matrix[np.ix_(flat, flat)] = 0
+    np.fill_diagonal(matrix, 0)
+    return matrix.astype(np.float32)
+
+
+def check_rdm(metric: str, n_images: int) -> None:
+    if metric not in METRICS:
+        raise DataError(unknown("metric", metric, METRICS))
+    if n_images > MAX_RDM_IMAGES:
+        raise LimitError(
+            f"{n_images:,} images are past a dissimilarity matrix's limit of {MAX_RDM_IMAGES:,}"
+        )

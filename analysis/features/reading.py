@@ -1,0 +1,75 @@
+"""Fit a model to a set of stimuli, and read a layer's responses to them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from v1circuits.analysis.features.rdm import check_rdm, dissimilarity
+from v1circuits.analysis.features.result import Features, check_output
+from v1circuits.imaging.images import find_images, folder_labels, image_name
+from v1circuits.learning import configure
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.extraction import extract, naming
+from v1circuits.recognition.layers import LayerReader, find_layers, rules_for
+from v1circuits.recognition.training import learn, training_set
+from v1circuits.runtime.checkpoints import resumable
+from v1circuits.runtime.files import PathLike
+from v1circuits.spec.circuit import Circuit
+
+
+def features(
+    images: Any,
+    model: Circuit | PathLike = "hmax",
+    layer: str | Iterable[str] | None = None,
+    *,
+    labels: Any = None,
+    grid: int | str | None = None,
+    rdm: str | None = None,
+    out: PathLike | None = None,
+    n_prototypes: int | None = None,
+    c2: str | None = None,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Features:
+    """Give a layer's responses. Whatever the model has yet to learn, it learns from `images`.
+
+    Parameters
+    ----------
+    layer
+        "S1", "C1", "S2", "C2" or a population's name. By default, the model's output.
+    labels
+        Only top-down models need them. A folder of classes gives its own.
+    grid
+        How sheets are made one size for images of any shape: see `LayerReader`.
+    rdm
+        Also give the dissimilarity matrix, under this metric of `dissimilarity`.
+    out
+        Also save the result to this ``.npz`` or ``.mat`` file.
+    """
+    circuit = configure(get_circuit(model), n_prototypes, c2)
+    names = None if layer is None else find_layers(circuit, layer)
+    circuit = circuit if names is None else rules_for(circuit, names)
+    found = find_images(images)
+    labels = folder_labels(images, found) if labels is None else np.asarray(labels)
+    if rdm is not None:
+        check_rdm(rdm, len(found))
+    check_output(out, 4 * len(found) ** 2 * (rdm is not None))
+    with resumable():
+        if circuit.learning:
+            data = training_set(circuit, found, labels, n_jobs, progress)
+            circuit = learn(circuit, data, seed, n_jobs, progress)
+        with naming(found[0], 0):
+            row, blocks = LayerReader(circuit, names, grid)(found[0])
+        check_output(out, row.nbytes * len(found))
+        values = extract(
+            circuit, found, names, grid=grid, n_jobs=n_jobs, scheduler=scheduler, progress=progress
+        )
+        files = [image_name(image, index) for index, image in enumerate(found)]
+        matrix = None if rdm is None else dissimilarity(values, rdm)
+        result = Features(values, files, blocks, circuit, labels, matrix, rdm)
+        if out is not None:
+            result.save(out)
+    return result

@@ -1,0 +1,54 @@
+"""Read the OSIE data set."""
+
+from pathlib import Path
+
+import numpy as np
+
+from v1circuits.analysis.gaze.trials import Trial
+from v1circuits.errors import DataError
+from v1circuits.imaging.images import find_images
+
+_OSIE_SOURCE = "the data folder of https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels"
+
+
+def load_osie(folder: str | Path, first: int = 1001, last: int = 1700) -> list[Trial]:
+    """Read the OSIE images numbered first to last (Xu, Jiang, Wang, Kankanhalli & Zhao 2014).
+
+    The folder, or its `data` folder, holds `stimuli` and `eye/fixations.mat`. Records whose image
+    is missing are passed over.
+    """
+    from PIL import Image
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    root = Path(folder).expanduser()
+    root = root / "data" if (root / "data" / "eye").is_dir() else root
+    table = root / "eye" / "fixations.mat"
+    if not table.is_file() or not (root / "stimuli").is_dir():
+        raise DataError(f"{folder} lacks stimuli/ or eye/fixations.mat: give {_OSIE_SOURCE}")
+    try:
+        records = loadmat(table, simplify_cells=True)["fixations"]
+    except (MatReadError, OSError, ValueError, KeyError, IndexError):
+        raise DataError(f"{table} is not OSIE's table: copy it from {_OSIE_SOURCE}") from None
+    images = {path.stem: path for path in find_images(root / "stimuli")}
+    trials = []
+    for record in _listed(records):
+        name = Path(record["img"]).stem
+        if name in images and first <= int(name) <= last:
+            subjects = _listed(record["subjects"])
+            places = np.vstack([np.c_[s["fix_y"], s["fix_x"]] for s in subjects])
+            try:
+                with Image.open(images[name]) as image:
+                    size = image.height, image.width
+            except OSError:
+                raise DataError(f"{images[name]} cannot be read: replace or remove it") from None
+            # MATLAB counts from 1, and rounds halves up.
+            pixels = np.clip(np.floor(places + 0.5), 1, size).astype(int) - 1
+            trials.append(Trial(images[name], pixels))
+    if not trials:
+        raise DataError(f"{root / 'stimuli'} has no image numbered {first} to {last}")
+    return trials
+
+
+def _listed(cell: dict | list[dict]) -> list[dict]:
+    return [cell] if isinstance(cell, dict) else cell

@@ -1,0 +1,109 @@
+"""The article's protocol: one model over several random splits."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from v1circuits.analysis.datasets import Dataset, load_dataset
+from v1circuits.analysis.protocol.scores import Score
+from v1circuits.analysis.protocol.splits import Split, score_splits
+from v1circuits.errors import DataError
+from v1circuits.learning import configure
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.classifier import versions
+from v1circuits.runtime.files import PathLike
+from v1circuits.spec.circuit import Circuit
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """The `scores` of one model's `splits`."""
+
+    splits: list[Split]
+    scores: list[Score]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.splits[0].data.classes
+
+    @property
+    def accuracies(self) -> list[float]:
+        return [score.accuracy for score in self.scores]
+
+    @property
+    def accuracy(self) -> float:
+        """The mean over the splits, in percent."""
+        return float(np.mean(self.accuracies))
+
+    @property
+    def deviation(self) -> float | None:
+        """The sample standard deviation over the splits, if there are several."""
+        return float(np.std(self.accuracies, ddof=1)) if len(self.scores) > 1 else None
+
+    @property
+    def total(self) -> Score:
+        """The test images of all the splits together."""
+        return Score(np.sum([score.confusion for score in self.scores], axis=0))
+
+    def as_dict(self) -> dict[str, Any]:
+        """What ``v1circuits benchmark --json`` writes."""
+        first = self.splits[0]
+        rules = [{"rule": type(rule).__name__, **rule.fields()} for rule in first.circuit.learning]
+        return {
+            "format": "v1circuits-benchmark",
+            "version": FORMAT_VERSION,
+            "model": first.circuit.name,
+            "accuracy": self.accuracy,
+            "deviation": self.deviation,
+            "runs": self.accuracies,
+            "n_classes": len(self.classes),
+            "seed": int(first.seed),
+            "settings": {
+                "train": int(first.n_train),
+                "test": int(first.n_test),
+                "readout": first.readout,
+                "strengths": [score.strength for score in self.scores],
+                "wiring": first.circuit.fingerprint(),
+                "learning": json.loads(json.dumps(rules, default=repr)),
+            },
+            "data": {
+                "name": first.data.name,
+                "images": len(first.data.images),
+                "fingerprint": first.data.fingerprint,
+            },
+            "seconds": [score.seconds for score in self.scores],
+            "versions": versions(),
+            "per_class": dict(zip(self.classes, self.total.per_class.tolist(), strict=True)),
+            "confusion": self.total.confusion.tolist(),
+        }
+
+
+def benchmark(
+    model: Circuit | PathLike = "ec-llr",
+    data: Dataset | PathLike | None = None,
+    *,
+    n_train: int = 30,
+    n_test: int = 50,
+    runs: int = 5,
+    seed: int = 0,
+    readout: str = "ridge",
+    n_prototypes: int | None = None,
+    c2: str | None = None,
+    **options: Any,
+) -> Benchmark:
+    """Run the article's protocol on a folder of classes, or with no `data` on Caltech101.
+
+    Each of `runs` random splits trains on `n_train` images a class, and tests on up to `n_test` of
+    the rest. `options` are those of `score_splits`.
+    """
+    for name, value in {"n_train": n_train, "n_test": n_test, "runs": runs}.items():
+        if value < 1:
+            raise DataError(f"{name} is {value}: give 1 or more")
+    circuit = configure(get_circuit(model), n_prototypes, c2)
+    data = load_dataset(data)
+    splits = [Split(circuit, data, n_train, n_test, seed, run, readout) for run in range(runs)]
+    return Benchmark(splits, score_splits(splits, **options))

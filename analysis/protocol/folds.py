@@ -1,0 +1,55 @@
+"""Cross-validation."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from v1circuits.analysis.datasets import Dataset, load_dataset
+from v1circuits.analysis.protocol.scores import Score, train_and_test
+from v1circuits.errors import DataError
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.training import survey
+from v1circuits.runtime.checkpoints import Checkpoint, resumable
+from v1circuits.runtime.files import PathLike
+from v1circuits.spec.circuit import Circuit
+
+
+def cross_validate(
+    model: Circuit | PathLike,
+    data: Dataset | PathLike,
+    folds: int = 5,
+    *,
+    seed: int = 0,
+    readout: str = "ridge",
+    **options: Any,
+) -> Score:
+    """Test every image once, with scales, prototypes and readout all learned without it.
+
+    Copies of one image share a fold. `options` are the `n_jobs`, `scheduler` and `progress` of
+    `train`.
+    """
+    from tqdm import tqdm
+
+    if folds < 2:
+        raise DataError(f"folds is {folds}: give 2 or more")
+    circuit, data = get_circuit(model), load_dataset(data)
+    data.require(2, "cross-validation")
+    progress = options.get("progress", False)
+    keys = survey(data.images, options.get("n_jobs", -1), progress)
+    lots = np.random.default_rng([seed, folds]).random(len(keys))
+    pictures = np.unique([signature for signature, _ in keys], return_inverse=True)[1]
+    # Dealing the classes out in turn gives each fold its share of each.
+    dealt = dict.fromkeys(pictures[np.lexsort((lots[pictures], data.labels))])
+    turns = {picture: turn % folds for turn, picture in enumerate(dealt)}
+    fold_of = np.array([turns[picture] for picture in pictures])
+
+    def confusion(fold: int) -> np.ndarray:
+        indices = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
+        return train_and_test(circuit, data, *indices, readout, [seed, fold, 2], options).confusion
+
+    with resumable():
+        job = circuit.fingerprint(), data.fingerprint, folds, seed, readout
+        steps = tqdm(np.unique(fold_of).tolist(), "Folds", delay=1, disable=not progress)
+        counts = [Checkpoint(job, fold).recall(partial(confusion, fold)) for fold in steps]
+    return Score(np.sum(counts, axis=0))

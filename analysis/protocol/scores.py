@@ -1,0 +1,62 @@
+"""Train on some images, and count the answers on others."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from v1circuits.analysis.datasets import Dataset
+from v1circuits.recognition.classifier import train
+from v1circuits.runtime.checkpoints import resumable
+from v1circuits.spec.circuit import Circuit
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Counts of test images on (true class, predicted class), and how they came about.
+
+    Attributes
+    ----------
+    strength, validation : the readout's penalty, and its score within the training images.
+    seconds : how long the split took when it was computed.
+    """
+
+    confusion: np.ndarray
+    strength: float | None = None
+    validation: float | None = None
+    seconds: float | None = None
+
+    @property
+    def per_class(self) -> np.ndarray:
+        """Each class's accuracy, in percent."""
+        return 100 * self.confusion.diagonal() / self.confusion.sum(axis=1)
+
+    @property
+    def accuracy(self) -> float:
+        """The mean of the classes' accuracies, in percent."""
+        return float(self.per_class.mean())
+
+
+def train_and_test(
+    circuit: Circuit,
+    data: Dataset,
+    seen: np.ndarray,
+    unseen: np.ndarray,
+    readout: str,
+    seed: list[int],
+    options: dict[str, Any],
+) -> Score:
+    start = time.perf_counter()
+    names = np.array(data.classes)
+    with resumable():
+        images, labels = data.take(seen)
+        classifier = train(
+            images, names[labels], circuit, readout=readout, seed=seed, attention=False, **options
+        )
+        images, labels = data.take(unseen)
+        predicted = [data.classes.index(name) for name in classifier.predict(images, **options)]
+    confusion = np.zeros((len(names), len(names)), int)
+    np.add.at(confusion, (labels, np.array(predicted)), 1)
+    fitted = classifier.readout
+    return Score(confusion, fitted.strength, fitted.validation, time.perf_counter() - start)

@@ -1,0 +1,97 @@
+"""Random splits, each scored once and then kept."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from v1circuits.analysis.datasets import Dataset
+from v1circuits.analysis.protocol.scores import Score, train_and_test
+from v1circuits.learning.readout import check_readout
+from v1circuits.recognition.training import survey
+from v1circuits.runtime.checkpoints import key_of
+from v1circuits.runtime.files import atomic_write, cache_dir
+from v1circuits.spec.circuit import Circuit
+from v1circuits.workers import spread
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One random split of the protocol: everything that its score depends on."""
+
+    circuit: Circuit
+    data: Dataset
+    n_train: int = 30
+    n_test: int = 50
+    seed: int = 0
+    run: int = 0
+    readout: str = "ridge"
+
+    def indices(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the training images, and of the test images."""
+        return self.data.split(self.n_train, self.n_test, self.seed, self.run)
+
+    def compute(self, n_jobs: int | None = -1, progress: bool = False) -> Score:
+        """Train and test, whatever the cache holds."""
+        options = {"n_jobs": n_jobs, "progress": progress}
+        seed = [self.seed, self.run, 1]  # Another stream than the one that chose the images
+        return train_and_test(self.circuit, self.data, *self.indices(), self.readout, seed, options)
+
+    def recall(self) -> Score | None:
+        """Give the score that `keep` stored, if there is one."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(self._path().read_bytes())
+            if stored.pop("version") == FORMAT_VERSION:
+                return Score(np.array(stored.pop("confusion")), **stored)
+        return None
+
+    def keep(self, score: Score) -> None:
+        """Store a finished score in the cache, unless that cannot be written."""
+        stored = {**vars(score), "confusion": score.confusion.tolist(), "version": FORMAT_VERSION}
+        with suppress(OSError), atomic_write(self._path()) as file:
+            file.write(json.dumps(stored).encode())
+
+    def _path(self) -> Path:
+        settings = *map(int, (self.n_train, self.n_test, self.seed, self.run)), self.readout
+        key = key_of(self.circuit.fingerprint(), self.data.fingerprint, *settings)
+        return cache_dir(create=False) / "splits" / f"{key}.json"
+
+
+def score_splits(
+    splits: Sequence[Split],
+    *,
+    fresh: bool = False,
+    n_jobs: int | None = -1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> list[Score]:
+    """Score splits of any models: a benchmark's runs, or the rows of a table.
+
+    Each score is kept as it is finished and, unless `fresh`, is never computed again.
+    """
+    from tqdm import tqdm
+
+    scores = {i: score for i, s in enumerate(splits) if not fresh and (score := s.recall())}
+    todo = [i for i in range(len(splits)) if i not in scores]
+    # Mending a bad image changes the data, so it must be found before the first split is spent.
+    needed: dict[Dataset, set[int]] = {}
+    for split in (splits[i] for i in todo):
+        check_readout(split.readout, 1)
+        needed.setdefault(split.data, set()).update(*split.indices())
+    for data, indices in needed.items():
+        survey(data.take(sorted(indices))[0], n_jobs, progress)
+
+    compute = partial(Split.compute, n_jobs=n_jobs, progress=progress and scheduler is None)
+    quiet = not (progress and todo)
+    with tqdm(None, "Splits", len(splits), initial=len(scores), delay=1, disable=quiet) as bar:
+        for number, score in spread(compute, [splits[i] for i in todo], scheduler):
+            splits[todo[number]].keep(score)
+            scores[todo[number]] = score
+            bar.update()
+    return [scores[i] for i in range(len(splits))]
