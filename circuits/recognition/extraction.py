@@ -17,6 +17,7 @@ from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.layers import Grid, LayerReader, find_layers
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
 from v1circuits.runtime.files import PathLike, atomic_write, cache_dir
+from v1circuits.runtime.memory import available_memory
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
 from v1circuits.workers import spread
@@ -211,10 +212,8 @@ def _on_cluster(
 
 @contextmanager
 def _matrix(shape: tuple[int, int], out: PathLike | None) -> Iterator[np.ndarray]:
-    import psutil
-
     needed = 4 * shape[0] * shape[1]
-    if out is None and needed < psutil.virtual_memory().available / 2:
+    if out is None and needed < available_memory() / 2:
         yield np.empty(shape, np.float32)
         return
     if out is not None and Path(out).suffix != ".npy":
