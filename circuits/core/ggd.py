@@ -30,8 +30,25 @@ class GGD(NamedTuple):
         return -((np.abs(x) / self.alpha) ** self.beta) - constant
 
 
-def map_pool(total: Any, count: Any, beta: float, eta: float = ETA, nu: float = NU) -> Any:
-    """Eq. 2: ``alpha ** beta``, from the `total` of ``|x| ** beta`` over `count` responses."""
+def tally(u: np.ndarray) -> np.ndarray:
+    """All that eq. 2 needs of some responses. The tallies of several images add up.
+
+    Parameters
+    ----------
+    u : ndarray, shape (..., response)
+        ``|x| ** beta``.
+
+    Returns
+    -------
+    ndarray, shape (..., 2)
+        Their total and their count.
+    """
+    return np.stack(np.broadcast_arrays(u.sum(axis=-1), u.shape[-1]), axis=-1, dtype=float)
+
+
+def map_pool(tallies: np.ndarray, beta: float, eta: float = ETA, nu: float = NU) -> Any:
+    """Eq. 2: ``alpha ** beta``, for each of the `tallies` that `tally` gave."""
+    total, count = np.moveaxis(tallies, -1, 0)
     values = {"u": total, count_of("u"): count, "beta": beta, "eta": eta, "nu": nu}
     return parse(MAP_POOL).evaluate(values)
 
@@ -61,7 +78,7 @@ def fit_ggd(x: ArrayLike, method: str = "map", beta: float | None = None) -> GGD
         raise DataError(f"beta must lie between {_SHAPES[0]} and {_SHAPES[1]}, not {beta!r}")
     if method == "map":
         beta = beta or BETA
-        return GGD(float(map_pool((size**beta).sum(), size.size, beta) ** (1 / beta)), beta)
+        return GGD(float(map_pool(tally(size**beta), beta) ** (1 / beta)), beta)
     unit = size.mean()
     if unit == 0:
         raise DataError(f"every response is 0, so {method!r} finds no scale: use 'map'")
@@ -71,7 +88,7 @@ def fit_ggd(x: ArrayLike, method: str = "map", beta: float | None = None) -> GGD
     def fitted(shape: float) -> GGD:
         if method == "moments":
             return GGD(math.exp(math.lgamma(1 / shape) - math.lgamma(2 / shape)), shape)
-        return GGD(map_pool((size**shape).sum(), size.size, shape, 0, 0) ** (1 / shape), shape)
+        return GGD(map_pool(tally(size**shape), shape, 0, 0) ** (1 / shape), shape)
 
     def misfit(log_shape: float) -> float:
         b = math.exp(log_shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.backends.fast import Program
-from v1circuits.core.ggd import BETA, map_pool
+from v1circuits.core.ggd import BETA, map_pool, tally
 from v1circuits.errors import DataError, WiringError, unknown
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
@@ -54,11 +54,9 @@ class LearnScales(Rule):
         program = Program(circuit, [self.source])
 
         def measure(image: Any) -> np.ndarray:
-            rates = program(image)[self.source]
-            return np.array([rates.sum(axis=1), np.full(len(rates), rates.shape[1])], float)
+            return tally(program(image)[self.source])
 
-        # On (class, total or count, channel)
-        own = np.zeros((len(labels), 2, circuit.channels[self.source]))
+        own = np.zeros((len(labels), circuit.channels[self.source], 2))
         measured = training.map(measure, training.images, "Learning scales")
         for index, sums in zip(indices, measured, strict=True):
             own[index] += sums
@@ -66,10 +64,7 @@ class LearnScales(Rule):
             rest = own.sum(axis=0) - own
         else:
             rest = np.broadcast_to(own[labels.index(self.null_class)], own.shape)
-        pools = {
-            name: map_pool(sums[:, 0], sums[:, 1], self.beta)
-            for name, sums in ((self.target, own), (self.null, rest))
-        }
+        pools = {self.target: map_pool(own, self.beta), self.null: map_pool(rest, self.beta)}
         populations = [
             p.replace(parameters={**p.parameters, "a": pools[p.name]}) if p.name in pools else p
             for p in circuit.populations

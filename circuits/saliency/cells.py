@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.backends.fast import Program, evaluate
-from v1circuits.core.ggd import BETA, ETA, NU
+from v1circuits.backends.fast import evaluate
 from v1circuits.errors import DataError, WiringError
 from v1circuits.geometry import Window
 from v1circuits.imaging.images import find_images
+from v1circuits.learning import LearnScales, fit
 from v1circuits.models.cells import cell
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Input
@@ -20,17 +20,17 @@ _REGION = Window(11, padding="same")
 
 def nll(image: np.ndarray) -> np.ndarray:
     """How improbable the Gabor responses are, under the image's own statistics."""
-    return _run(_bottom_up("nll"), image)
+    return _run(_map_circuit("nll"), image)
 
 
 def rfd(image: np.ndarray) -> np.ndarray:
     """The rare feature detector: the sigmoid of the NLL."""
-    return _run(_bottom_up("rfd"), image)
+    return _run(_map_circuit("rfd"), image)
 
 
 def entropy(image: np.ndarray) -> np.ndarray:
     """The expected NLL over a complex cell's region."""
-    return _run(_bottom_up("enll"), image)
+    return _run(_map_circuit("enll"), image)
 
 
 def discriminant(image: np.ndarray, circuit: Circuit) -> np.ndarray:
@@ -49,28 +49,19 @@ def learn_target(target: Any = None, null: Any = None) -> Circuit:
     if target is None or null is None:
         raise DataError("discriminant saliency needs both target images and null images")
     target, null = find_images(target), find_images(null)
-    return _map_circuit("ec-llr", alpha_target=_scales(target), alpha_null=_scales(null))
+    circuit = _map_circuit("ec-llr").replace(learning=[LearnScales(null_class="null")])
+    labels = ["target"] * len(target) + ["null"] * len(null)
+    return fit(circuit, target + null, labels, n_jobs=1).tuned_to("target")
 
 
-def _scales(images: list[Any]) -> np.ndarray:
-    program = Program(_bottom_up("nll"), ["magnitude"])
-    total, count = 0.0, 0
-    for image in images:
-        magnitude = program(image)["magnitude"]
-        total, count = total + magnitude.sum(1, dtype=float), count + magnitude.shape[1]
-    return np.asarray(BETA * (total + NU) / (count + ETA)) ** (1 / BETA)
-
-
-def _map_circuit(operation: str, **statistics: Any) -> Circuit:
+@cache
+def _map_circuit(operation: str) -> Circuit:
     """A shipped cell with one unit for each pixel, out to the image's border."""
-    circuit = cell(operation, region=_REGION, combine=True, **statistics)
+    circuit = cell(operation, region=_REGION, combine=True)
     filters = circuit.projection("image->filter").geometry.replace(padding="mirror")
     return circuit.with_projection("image->filter", geometry=filters).replace(
         inputs=[Input(size=_SIZE)]
     )
-
-
-_bottom_up = cache(_map_circuit)
 
 
 def _run(circuit: Circuit, image: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
+from v1circuits.backends.fast import evaluate
 from v1circuits.errors import DataError, V1CircuitsError
 from v1circuits.imaging.itti import itti, normalize
 from v1circuits.saliency import learn_target, proto_objects, saliency_map, shifts_of_attention
@@ -134,6 +135,16 @@ def test_top_down_saliency_follows_the_class_that_was_learned():
     assert values[:, :120].mean() > 2 * values[:, 160:].mean()
     values = saliency_map(scene, "discriminant", circuit=learn_target(upright, flat))
     assert values[:, 160:].mean() > 2 * values[:, :120].mean()
+
+
+def test_a_target_and_its_null_each_learn_eq_2_from_their_own_images():
+    classes = {"target": [grating(0), grating(1, seed=3)], "null": [grating(np.pi / 2)]}
+    circuit = learn_target(**classes)
+    for name, images in classes.items():
+        u = np.hstack([evaluate(circuit, i, ["magnitude"])["magnitude"] for i in images])
+        expected = 0.5 * (u.sum(axis=1, dtype=float) + 1e-3) / (u.shape[1] + 1)
+        learned = circuit.population(f"{name}_pool").parameters["a"]
+        np.testing.assert_allclose(learned, expected, rtol=1e-6)
 
 
 def test_unstretched_maps_can_be_compared_between_images():
