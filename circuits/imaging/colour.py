@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from v1circuits.imaging.images import LUMA
 from v1circuits.imaging.loops import compiled
 from v1circuits.imaging.resample import resize, triangle
 
@@ -19,13 +20,17 @@ _CURVE = ((_LEVELS + 0.099) / 1.099) ** (1 / 0.45)
 _LINEAR = np.where(_CURVE < 0.018, _LEVELS / 4.5138, _CURVE).astype(np.float32)
 
 f32 = np.float32
-LUMA = np.array([0.299, 0.587, 0.114], f32)
 
 # Ranges of L*, a* and b* that nobody can see: half an 8-bit level, and one noticeable difference.
 _INVISIBLE = np.array([0.2, 2.3, 2.3])
 INVISIBLE_GREY = 0.5 / 255
 # Fainter colour is not raised to the full range, since much of it is the noise of compression.
 _LEAST_RANGE = np.array([0, 10, 10], f32)
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """An RGB image's grey levels, on (y, x)."""
+    return image @ np.array(LUMA, f32)
 
 
 def unit_channels(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -38,7 +43,7 @@ def unit_channels(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     visible = np.ptp(channels, axis=(1, 2)) >= _INVISIBLE
     if visible[1:].any():
         return _stretch(channels[visible], _LEAST_RANGE[visible])
-    return unit_grey(resize(image @ LUMA, shape))
+    return unit_grey(resize(luma(image), shape))
 
 
 def unit_grey(grey: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from v1circuits.errors import WiringError, unknown
+
 
 def gabor_bank(
     orientations: int = 4,
@@ -10,6 +12,8 @@ def gabor_bank(
     sigma: float = 4.5128,
     aspect: float = 0.3,
     phase: float = 0.0,
+    *,
+    balance: str = "disc",
 ) -> np.ndarray:
     """Filters on (orientation, 1, y, x), cut to a disc, of mean 0 and norm 1.
 
@@ -21,9 +25,14 @@ def gabor_bank(
     across = x * np.sin(theta) + y * np.cos(theta)
     along = x * np.cos(theta) - y * np.sin(theta)
     envelope = np.exp(-(across**2 + (aspect * along) ** 2) / (2 * sigma**2))
-    inside = disc(size)
-    filters = envelope * np.cos(2 * np.pi * across / wavelength - np.radians(phase)) * inside
-    filters -= inside * filters.sum(axis=(1, 2), keepdims=True) / inside.sum()
+    spreads = {"disc": disc(size), "square": np.ones((size, size)), "envelope": envelope}
+    if balance not in spreads:
+        raise WiringError(unknown("balance", balance, spreads))
+    spread = spreads[balance]
+    filters = envelope * np.cos(2 * np.pi * across / wavelength - np.radians(phase))
+    if balance == "disc":
+        filters *= spread
+    filters -= spread * filters.sum((1, 2), keepdims=True) / spread.sum((-2, -1), keepdims=True)
     filters /= np.linalg.norm(filters, axis=(1, 2), keepdims=True)
     # Rounded far below any effect, so that a wiring's fingerprint is the same on every machine.
     return filters[:, None].round(12) + 0.0

@@ -19,6 +19,7 @@ ImageSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image
 MAX_PIXELS = 80_000_000
 MAX_ASPECT = 100
 BACKGROUND = 0.5  # Mid grey, so that both black and white figures show on it.
+LUMA = (0.299, 0.587, 0.114)  # The shares of R, G and B in grey: ITU-R BT.601, as in Pillow
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 # HEIC cannot be decoded. It is listed so that a phone's photographs are refused, not passed over.
@@ -26,7 +27,6 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
     | {".tif", ".tiff", ".webp", ".jp2", ".avif", ".heic", ".heif"}
 )
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in Pillow
 _ORIENTATION = 0x0112  # The EXIF tag
 _STRIP_PIXELS = 2**16
 _ROUNDING = 1e-4  # How far arithmetic may carry a float image outside 0..1.
@@ -261,7 +261,7 @@ def _from_array(array: np.ndarray, colour: bool, size: int | None, name: str) ->
         planes = [alpha * plane + backdrop for plane in planes]
     if len(planes) == 3 and not colour:  # In this form, grey stored as RGB comes back exactly.
         red, green, blue = planes
-        planes = [green + _LUMA[0] * (red - green) + _LUMA[2] * (blue - green)]
+        planes = [green + LUMA[0] * (red - green) + LUMA[2] * (blue - green)]
     return _from_planes([Image.fromarray(plane) for plane in planes], white, colour, size)
 
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from v1circuits.errors import V1CircuitsError, unknown
+from v1circuits.imaging.gabor import gabor_bank
 from v1circuits.imaging.loops import compiled, correlate, mirror
 from v1circuits.imaging.resample import expand, reduce, resize, with_area
 
@@ -110,9 +111,6 @@ def _orientations(intensity: np.ndarray) -> np.ndarray:
 @cache
 def _gabors() -> np.ndarray:
     """9×9 filters on (even or odd, orientation, y, x), each of mean 0 and norm 1."""
-    y, x = np.mgrid[-4:5, -4:5]
-    angles = np.radians([0, 45, 90, 135])[:, None, None]
-    phase = 2 * np.pi * (x * np.cos(angles) + y * np.sin(angles)) / 7
-    filters = np.exp(-(x**2 + y**2) / (2 * (7 / 3) ** 2)) * np.stack([np.cos(phase), np.sin(phase)])
-    filters -= filters.mean((2, 3), keepdims=True)
-    return filters / np.linalg.norm(filters, axis=(2, 3), keepdims=True)
+    pairs = [gabor_bank(4, 9, 7, 7 / 3, 1, phase, balance="square")[:, 0] for phase in (0, 90)]
+    # Transposed, so that the first prefers vertical bars.
+    return np.ascontiguousarray(np.swapaxes(pairs, 2, 3))

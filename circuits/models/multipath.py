@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from v1circuits.geometry import AcrossChannels, FilterBank, GaussianWindow, Pyramid
+from v1circuits.imaging.gabor import gabor_bank
+from v1circuits.imaging.images import LUMA
 from v1circuits.learning.pathways import LearnPathways, Pathway
 from v1circuits.models.cells import THRESHOLD
 from v1circuits.spec.circuit import Circuit
@@ -14,8 +16,9 @@ from v1circuits.spec.parts import Input
 from v1circuits.spec.wiring import Wiring, excite, inhibit
 
 # Rows: luminance, red against green, and yellow against blue.
-OPPONENTS = np.array([[0.299, 0.587, 0.114], [1.05, -1.05, 0], [0.6, 0.6, -1.2]])
+OPPONENTS = np.array([LUMA, [1.05, -1.05, 0], [0.6, 0.6, -1.2]])
 CROSS_ORIENTATION = 0.8
+_EVEN, _ODD = 0, 90  # Phases, in degrees
 
 
 def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) -> Circuit:
@@ -45,7 +48,7 @@ def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) ->
 
 def _contour_pathways(wiring: Wiring, channels: int) -> tuple[Pathway, Pathway]:
     """Edges of either sign in any opponent channel, and bright and dark bars, pooled two ways."""
-    edges, bars = _wavelets(8, 0.8, 5, np.sin), _wavelets(4, 0.8, 5, np.cos)
+    edges, bars = _wavelets(8, 0.8, 5, _ODD), _wavelets(4, 0.8, 5, _EVEN)
     filters, is_edge = np.concatenate([edges, bars, -bars]), np.repeat([1.0, 0.0], 8)
     pyramid = wiring.add("contour_pyramid", "x", x=excite("opponent", Pyramid(3, 2**0.5)))
     drives = {}
@@ -67,7 +70,7 @@ def _contour_pathways(wiring: Wiring, channels: int) -> tuple[Pathway, Pathway]:
 
 def _shading_pathway(wiring: Wiring, luminance: np.ndarray) -> Pathway:
     """Larger edges and bars of luminance, with ON and OFF kept apart."""
-    edges, bars = _wavelets(4, 1.1, 4, np.sin), _wavelets(4, 1.1, 4, np.cos)
+    edges, bars = _wavelets(4, 1.1, 4, _ODD), _wavelets(4, 1.1, 4, _EVEN)
     filters = FilterBank(np.concatenate([edges, -edges, bars, -bars])[:, None], padding="mirror")
     wiring.add("luminance", "x", x=excite("image", FilterBank(luminance[..., None, None])))
     wiring.add("shading_pyramid", "x", x=excite("luminance", Pyramid(5, 2**0.25, first=1.5)))
@@ -111,16 +114,10 @@ def _opposite(directions: int, first: int = 0) -> list[int]:
     return [first + -k % directions for k in range(directions)]
 
 
-def _wavelets(orientations: int, sigma: float, wavelength: float, carrier: np.ufunc) -> np.ndarray:
+def _wavelets(orientations: int, sigma: float, wavelength: float, phase: float) -> np.ndarray:
     """Morlet wavelets on (orientation, y, x), of norm 1.
 
     A Gabor this small stays oriented only if its mean is taken out under its own envelope.
     """
-    reach = int(np.ceil(2.5 * sigma))
-    y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
-    theta = np.pi * np.arange(orientations)[:, None, None] / orientations
-    envelope = np.exp(-(x**2 + y**2) / (2 * sigma**2))
-    wave = carrier(2 * np.pi * (x * np.sin(theta) + y * np.cos(theta)) / wavelength)
-    filters = envelope * (wave - (envelope * wave).sum((1, 2), keepdims=True) / envelope.sum())
-    # Rounded as in `gabor_bank`, so that the wiring's fingerprint is the same on every machine.
-    return (filters / np.linalg.norm(filters, axis=(1, 2), keepdims=True)).round(12) + 0.0
+    size = 2 * int(np.ceil(2.5 * sigma)) + 1
+    return gabor_bank(orientations, size, wavelength, sigma, 1, phase, balance="envelope")[:, 0]

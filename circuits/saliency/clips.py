@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import ImageError
-from v1circuits.imaging.colour import INVISIBLE_GREY, LUMA
+from v1circuits.imaging.colour import INVISIBLE_GREY, luma
 from v1circuits.imaging.recipes import GRID, VIDEO, Recipe
 from v1circuits.imaging.resample import resize
 from v1circuits.imaging.video import read_frames
@@ -96,7 +96,7 @@ def _space_time(
     frames: Iterable[np.ndarray], recipe: str = "released", sigma: float | None = None
 ) -> Iterator[np.ndarray]:
     settings = adjust(recipe, VIDEO, None, "recipe", sigma)
-    with closing(_Spool(resize(frame @ LUMA, GRID) for frame in frames)) as volume:
+    with closing(_Spool(resize(luma(frame), GRID) for frame in frames)) as volume:
         if volume.span[1] - volume.span[0] < INVISIBLE_GREY:
             gain = 0.0
         else:

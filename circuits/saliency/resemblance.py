@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from v1circuits.errors import LimitError, V1CircuitsError
 from v1circuits.imaging import checks
-from v1circuits.imaging.colour import LUMA, unit_channels, unit_grey
+from v1circuits.imaging.colour import luma, unit_channels, unit_grey
 from v1circuits.imaging.loops import compiled, correlate, mirror, shifted_sum, window_offsets
 from v1circuits.imaging.recipes import GRID, STILL, VIDEO, Recipe, find_recipe
 from v1circuits.imaging.resample import resize
@@ -78,7 +78,7 @@ def image_resemblance(
     if not isinstance(grid, Integral) or not 2 <= grid <= _MAX_GRID:
         raise V1CircuitsError(f"grid={grid!r}: give a side length from 2 to {_MAX_GRID}")
     shape = grid, grid
-    channels = unit_channels(image, shape) if colour else unit_grey(resize(image @ LUMA, shape))
+    channels = unit_channels(image, shape) if colour else unit_grey(resize(luma(image), shape))
     return self_resemblance(channels.transpose(1, 2, 0), recipe, patch, surround, sigma)
 
 
