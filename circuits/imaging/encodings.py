@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from v1circuits.errors import ImageError
+from v1circuits.imaging.images import image_shape, load_image
 
 
 class Encoding(NamedTuple):
@@ -33,14 +34,10 @@ def encode(encoding: str, stimulus: Any, size: int | None) -> np.ndarray:
 
 
 def grey(stimulus: Any, size: int | None) -> np.ndarray:
-    from v1circuits.imaging.images import load_image
-
     return load_image(stimulus, size=size)[None]
 
 
 def rgb(stimulus: Any, size: int | None) -> np.ndarray:
-    from v1circuits.imaging.images import load_image
-
     return load_image(stimulus, colour=True, size=size).transpose(2, 0, 1)
 
 
@@ -55,8 +52,6 @@ def rgb_area(stimulus: Any, size: int | None) -> np.ndarray:
 
 
 def _shorter_side(stimulus: Any, size: int | None) -> int | None:
-    from v1circuits.imaging.images import image_shape
-
     shorter, longer = sorted(image_shape(stimulus))
     return size and max(1, round(size * (shorter / longer) ** 0.5))
 

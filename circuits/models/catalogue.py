@@ -45,6 +45,7 @@ def get_circuit(circuit: str | os.PathLike[str] | Circuit) -> Circuit:
         function, *arguments = CIRCUITS[circuit]
         return resolve_name(f"v1circuits.models.{function}")(*arguments)
     if isinstance(circuit, str | os.PathLike) and (Path(circuit).suffix or Path(circuit).is_file()):
+        # Late: it loads every learning rule and the fast path, which a shipped cell does not need.
         from v1circuits.models.storage import load_wiring
 
         return load_wiring(circuit)

@@ -72,6 +72,7 @@ def find_method(name: str, options: dict[str, Any]) -> Callable[[np.ndarray], np
         raise V1CircuitsError(unknown("saliency method", name, METHODS))
     compute = resolve_name(METHODS[name])
     if name == "discriminant" and "circuit" not in options:
+        # Late, as `METHODS` are: the methods that run no circuit start without loading any.
         from v1circuits.saliency.cells import learn_target
 
         check_options(name, options, ["target", "null", "circuit"])
