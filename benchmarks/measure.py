@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from v1circuits.analysis.reporting.tables import markdown_row, markdown_table
+
 MATMUL_FLOP = 2 * 1024**3
 COMMAND = Path(sys.executable).with_name("v1circuits")
 
@@ -53,9 +55,8 @@ def matmul_unit() -> float:
 
 def table(*header: str) -> None:
     print()
-    row(*header)
-    row(*["---"] * len(header))
+    print(markdown_table(header, []), end="")
 
 
 def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print(markdown_row(cells), flush=True)

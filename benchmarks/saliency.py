@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from measure import row, table
 from PIL import Image
 from sklearn.datasets import load_sample_image
 from threadpoolctl import threadpool_limits
@@ -83,8 +84,8 @@ def main() -> None:
         "Space-time": (lambda: list(video_saliency(clip)), lambda: plain.space_time(volume)),
     }
     others = peers(image)
-    print("One core, from a decoded 800×600 image or 96 frames of 64×64; the median call.\n")
-    print("| Method | v1circuits | Plain NumPy | Peer |\n| --- | --- | --- | --- |")
+    print("One core, from a decoded 800×600 image or 96 frames of 64×64; the median call.")
+    table("Method", "v1circuits", "Plain NumPy", "Peer")
     for name, (call, baseline) in cases.items():
         scale, unit = (1e6 / clip.size, "µs a voxel") if name == "Space-time" else (1e3, "ms")
         own = median_seconds(call)
@@ -97,7 +98,7 @@ def main() -> None:
                 cells.append(
                     f"{label} {digits(seconds * scale)} {unit} ({digits(seconds / own)}×)".strip()
                 )
-        print(f"| {' | '.join(cells)} |")
+        row(*cells)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from measure import row, table
 from sklearn.datasets import load_sample_image
 
 import v1circuits as vc
@@ -19,10 +20,6 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
-
-
-def row(case: str, measured: str, target: str = "") -> None:
-    print(f"| {case} | {measured} | {target} |", flush=True)
 
 
 def first_layer() -> None:
@@ -53,7 +50,9 @@ def sweep() -> None:
     stimuli = [grating(20, orientation) for orientation in range(0, 180, 15)]
     vc.sweep(circuit, stimuli, cells)
     usual, expected = timed(lambda: usual_script(circuit, stimuli, cells))
-    row(f"12 gratings by store and restore, {SETTLING} ms each at dt = 0.1 ms", f"{usual:.1f} s")
+    row(
+        f"12 gratings by store and restore, {SETTLING} ms each at dt = 0.1 ms", f"{usual:.1f} s", ""
+    )
     for case, duration in ("steady states", None), (f"{SETTLING} ms time courses", SETTLING):
         seconds, swept = timed(lambda: vc.sweep(circuit, stimuli, cells, duration=duration))  # noqa: B023
         np.testing.assert_allclose(swept["complex"].reshape(12, -1)[:, -1], expected, atol=1e-4)
@@ -69,14 +68,16 @@ def memory() -> None:
         vc.simulate(circuit, grating(32, number))
         resident.append(psutil.Process().memory_info().rss / 1e6)
     row(
-        "One complex cell's circuit on 32×32 pixels", f"{(time.perf_counter() - start) / 200:.3f} s"
+        "One complex cell's circuit on 32×32 pixels",
+        f"{(time.perf_counter() - start) / 200:.3f} s",
+        "",
     )
     levels = ", ".join(f"{resident[n - 1]:.0f}" for n in (1, 50, 100, 200))
     row("Resident memory after 1, 50, 100 and 200 of those", f"{levels} MB", "flat")
 
 
 if __name__ == "__main__":
-    print("| Brian2, NumPy target | Measured | Target |\n|---|---|---|")
+    table("Brian2, NumPy target", "Measured", "Target")
     vc.simulate("llr", grating(16))  # Imports are not timed.
     memory()
     sweep()

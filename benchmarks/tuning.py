@@ -2,6 +2,8 @@
 
 import time
 
+from measure import row, table
+
 from v1circuits.analysis.stimuli import grating
 from v1circuits.analysis.tuning import Probe, measure_tuning, scorecard
 
@@ -18,14 +20,14 @@ CASES = [
 
 
 def main() -> None:
-    print("| Full set of tuning curves | Backend | Time (s) | Target (s) |\n|---|---|---|---|")
+    table("Full set of tuning curves", "Backend", "Time (s)", "Target (s)")
     scorecard(measure_tuning("llr", backend="fast"))  # Imports are not timed, nor is compiling.
     for circuit, population, backend in CASES:
         Probe(circuit, population, backend=backend).curve(grating, "phase", [0])
         start = time.perf_counter()
         scorecard(measure_tuning(circuit, population, backend=backend))
         seconds = time.perf_counter() - start
-        print(f"| `{circuit}`, {population} | {backend} | {seconds:.2f} | {TARGETS[backend]} |")
+        row(f"`{circuit}`, {population}", backend, f"{seconds:.2f}", TARGETS[backend])
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ import sys
 import tempfile
 import time
 
+from measure import row, table
+
 COMMAND = [sys.executable, "-c", "from v1circuits.analysis.cli import main; main()"]
 
 
 def main() -> None:
-    print("| Command | Compiled kernels | Time (s) | Target (s) |\n|---|---|---|---|")
+    table("Command", "Compiled kernels", "Time (s)", "Target (s)")
     with tempfile.TemporaryDirectory() as folder:
         # The demo fills empty caches, which `verify` then finds warm.
         caches = ("NUMBA_CACHE_DIR", "V1CIRCUITS_CACHE", "MPLCONFIGDIR")
@@ -22,7 +24,7 @@ def main() -> None:
             start = time.perf_counter()
             subprocess.run([*COMMAND, *arguments], env=environment, check=True, capture_output=True)
             seconds = time.perf_counter() - start
-            print(f"| `v1circuits {arguments[0]}` | {state} | {seconds:.1f} | {target} |")
+            row(f"`v1circuits {arguments[0]}`", state, f"{seconds:.1f}", target)
 
 
 if __name__ == "__main__":

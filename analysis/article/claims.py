@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from v1circuits.analysis.article.rows import MAX, SUM
-from v1circuits.analysis.article.tables import Results, markdown
+from v1circuits.analysis.article.tables import Results
+from v1circuits.analysis.reporting.tables import markdown_table
 
 Entry = tuple[str, str]
 _SALIENT = ("EC (LLR)", "EC (MI)", "ELLR", "MI", "ENLL", "RFD")
@@ -60,4 +61,4 @@ def claims_table(results: Results) -> str:
                 ours = f"{gap.mean:+.1f} ± {gap.margin:.1f}"
                 lines.append([claim, pair, ours, gap.verdict, f"{theirs:+.1f}"])
     header = "Claim", "Comparison", "Difference, with its 95% interval", "Here", "The article's"
-    return markdown(header, lines)
+    return markdown_table(header, lines)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from v1circuits.analysis.article.items import Options
-from v1circuits.analysis.article.tables import markdown
+from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.analysis.verification import oracles
 from v1circuits.analysis.verification.algebra import TOLERANCES
 from v1circuits.analysis.verification.table1 import SETTINGS, all_cells, check_settings
@@ -72,7 +72,7 @@ def table1(options: Options) -> str:
             ]
         )
     errors = "Worst error, Brian2", "Worst error, fast", "Checks passed"
-    table = markdown(["Operation", "Cell", "SciPy", "Brian2", "Fast", *errors], lines)
+    table = markdown_table(["Operation", "Cell", "SciPy", "Brian2", "Fast", *errors], lines)
     return f"""\
 # Table 1: the operations of statistical inference
 

@@ -1,7 +1,7 @@
 """Scores the rows of Tables 2 and 3, and writes them beside the article's figures."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from v1circuits.analysis.article.rows import MAX, QUOTED, SUM, UNPOOLED, Row
 from v1circuits.analysis.datasets import Dataset
 from v1circuits.analysis.protocol import Split, score_splits
+from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.backends.fast.sharing import SharedWork
 from v1circuits.learning import configure
 from v1circuits.recognition.classifier import versions
@@ -54,10 +55,6 @@ def score_rows(
     return dict(zip(rows, accuracies, strict=True))
 
 
-def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *lines])
-
-
 def _ours(accuracies: np.ndarray) -> str:
     spread = f" ± {accuracies.std(ddof=1):.1f}" if len(accuracies) > 1 else ""
     return f"{accuracies.mean():.1f}{spread}"
@@ -78,13 +75,13 @@ def _lines(results: Results, columns: Sequence[Sequence[str]]) -> list[list[str]
 
 def table_2(results: Results) -> str:
     header = "First layer", "Sum pooling", "The article's", "Max pooling", "The article's"
-    return markdown(header, _lines(results, [(SUM, UNPOOLED), (MAX,)]))
+    return markdown_table(header, _lines(results, [(SUM, UNPOOLED), (MAX,)]))
 
 
 def table_3(results: Results) -> str:
     header = "Model", "15 images", "The article's", "30 images", "The article's"
     quoted = [[label, "", _theirs(few), "", _theirs(many)] for label, (few, many) in QUOTED.items()]
-    return markdown(header, _lines(results, [("15",), ("30",)]) + quoted)
+    return markdown_table(header, _lines(results, [("15",), ("30",)]) + quoted)
 
 
 def caption(data: Dataset, runs: int, seed: int, n_prototypes: int | None) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from v1circuits.analysis.article.characters import INK, NOISE, PAPER, SIZE, character
 from v1circuits.analysis.article.items import Options
-from v1circuits.analysis.article.tables import markdown
+from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.backends.fast import Program
 from v1circuits.geometry import Prototypes
 from v1circuits.learning import configure, fit
@@ -119,7 +119,7 @@ def report(options: Options, seeds: int = SEEDS) -> str:
         gaps = main["ec-llr"][0] - main[model][0]
         return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / seeds**0.5:.1f}"
 
-    results = markdown(
+    results = markdown_table(
         ["Network", "Accuracy", "Worst seed", "ROC area", "EC's lead", "The article's accuracy"],
         (
             [
@@ -133,7 +133,7 @@ def report(options: Options, seeds: int = SEEDS) -> str:
             for model, (name, quoted) in NETWORKS.items()
         ),
     )
-    variations = markdown(
+    variations = markdown_table(
         ["Change", *(name for name, _ in NETWORKS.values())],
         (
             [label, *(f"{spread(accuracy)} ({area.mean():.0f})" for accuracy, area in own.values())]

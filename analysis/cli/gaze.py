@@ -42,7 +42,7 @@ def command(
     rows, trials = find_rows(method), load_osie(data, first, last)
     progress = tqdm(rows.items(), unit="method", disable=None, leave=False)
     table = summarize({name: score(row, trials) for name, row in progress}, trials)
-    click.echo(markdown(table))
+    click.echo(markdown(table), nl=False)
     if json_file:
         with atomic_write(json_file) as file:
             file.write(json.dumps(table, indent=1).encode() + b"\n")

@@ -64,14 +64,12 @@ def figure_path(context: click.Context, option: click.Parameter, path: Path | No
 
 def echo_per_class(classes: tuple[str, ...], score: Any) -> None:
     """Print each class's accuracy, and the class that it is most often taken for."""
-    from v1circuits.analysis.reporting.text import printable
+    from v1circuits.analysis.reporting.tables import terminal_table
 
-    names = [printable(name) for name in classes]
-    width = max(len(name) for name in ["class", *names])
-    click.echo(f"{'class':{width}}  tests  correct  most often taken for")
-    for index, (name, counts) in enumerate(zip(names, score.confusion, strict=True)):
+    rows = [("class", "tests", "correct", "most often taken for")]
+    for index, (name, counts) in enumerate(zip(classes, score.confusion, strict=True)):
         wrong = counts.copy()
         wrong[index] = 0
-        other = names[wrong.argmax()] if wrong.any() else ""
-        line = f"{name:{width}}  {counts.sum():5}  {score.per_class[index]:6.1f}%  {other}"
-        click.echo(line.rstrip())
+        other = classes[wrong.argmax()] if wrong.any() else ""
+        rows.append((name, str(counts.sum()), f"{score.per_class[index]:.1f}%", other))
+    click.echo(terminal_table(rows, right=(1, 2)), nl=False)

@@ -82,14 +82,14 @@ def command(
 
 
 def _table(kind: str, classes: list[Any], results: list[tuple[Path, list[float]]]) -> str:
-    from v1circuits.analysis.reporting.text import csv_text, printable
+    from v1circuits.analysis.reporting.tables import csv_table, tabbed_table
 
     rows = []
     for image, scores in results:
         best = scores.index(max(scores))
         rows.append((str(image), classes[best], round(scores[best], 4), scores))
     if kind == "csv":
-        return csv_text([("file", "class", "score"), *(row[:3] for row in rows)])
+        return csv_table([("file", "class", "score"), *(row[:3] for row in rows)])
     if kind == "json":
         predictions = [
             {"file": file, "class": name, "score": score, "scores": [round(s, 4) for s in scores]}
@@ -97,7 +97,7 @@ def _table(kind: str, classes: list[Any], results: list[tuple[Path, list[float]]
         ]
         header = {"format": "v1circuits-predictions", "version": FORMAT_VERSION}
         return json.dumps({**header, "classes": classes, "predictions": predictions}) + "\n"
-    return "".join(f"{printable(f)}\t{printable(c)}\t{score:+.3f}\n" for f, c, score, _ in rows)
+    return tabbed_table((file, name, f"{score:+.3f}") for file, name, score, _ in rows)
 
 
 def _draw(classifier: Any, images: list[Path], out: Path, overwrite: bool, progress: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from v1circuits.analysis.gaze.methods import REFERENCE
 from v1circuits.analysis.gaze.trials import METRICS, Trial
+from v1circuits.analysis.reporting.tables import markdown_table
 
 
 def summarize(scores: dict[str, np.ndarray], trials: Sequence[Trial]) -> dict[str, Any]:
@@ -31,9 +32,9 @@ def markdown(table: dict[str, Any]) -> str:
     columns = dict(METRICS)
     if any("gain" in row for row in table["methods"].values()):
         columns["gain"] = "Shuffled AUC above blurred spectral residual"
-    lines = [["Method", *columns.values()], ["---"] * (len(columns) + 1)]
+    lines = []
     for name, row in table["methods"].items():
         cells = [f"{row[c]:.3f} ± {row[c + '_error']:.3f}" if c in row else "" for c in columns]
         lines.append([name, *cells])
     caption = "OSIE {first}–{last}: the mean of {images} images ± its standard error\n\n"
-    return caption.format(**table) + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return caption.format(**table) + markdown_table(["Method", *columns.values()], lines)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.analysis.tuning.battery import Tuning
 
 
@@ -92,11 +93,9 @@ def tally(scores: Sequence[Score]) -> str:
 def scorecard_table(tunings: Sequence[Tuning]) -> str:
     """Several cells' scorecards side by side, as a Markdown table."""
     cards = [scorecard(tuning) for tuning in tunings]
-    labels = [" ".join(t.label.split()).replace("|", r"\|") for t in tunings]
-    rows = [["Measure", "Macaque V1", *labels], ["Wired as", "", *(t.kind for t in tunings)]]
+    labels = [" ".join(t.label.split()) for t in tunings]
+    rows = [["Wired as", "", *(t.kind for t in tunings)]]
     for criterion, *scores in zip(CRITERIA, *cards, strict=True):
         rows.append([criterion.name, criterion.target, *map(str, scores)])
     rows.append(["Total", "", *map(tally, cards)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+    return markdown_table(["Measure", "Macaque V1", *labels], rows, aligned=True).rstrip()

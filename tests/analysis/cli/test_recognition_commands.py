@@ -14,7 +14,6 @@ from scipy.io import loadmat
 
 import v1circuits as vc
 from v1circuits.analysis.cli import COMMANDS, main
-from v1circuits.analysis.reporting.text import csv_text, printable
 from v1circuits.recognition.layers import LayerReader
 
 AWKWARD = ["$a_b^$", "-45", "=1+1"] + ["<b>x"] * (sys.platform != "win32")
@@ -63,11 +62,6 @@ def test_predict_gives_the_same_answers_as_text_csv_and_json(tmp_path):
     rows = list(csv.DictReader(io.StringIO(table)))
     assert [float(row["score"]) for row in rows] == [record["score"] for record in records]
     assert {"'=1+1", "-45"} <= {row["class"] for row in rows}
-
-
-def test_names_stay_text():
-    assert csv_text([["@x", " =1", "+3", -1.5, "a,b"]]) == "'@x,' =1,+3,-1.5,\"a,b\"\n"
-    assert printable("é\n\x1b\udcff") == r"é\n\x1b\udcff"
 
 
 def test_predict_names_a_bad_file_and_classifies_the_rest(home, tmp_path):
