@@ -27,7 +27,7 @@ NAMES = {
     "ec-mi": "Expected confidence (MI)",
     "rfd": "Rare feature detector",
 }
-EXAMPLE = oracles.Model(beta=0.5, alpha=0.02, alpha_target=0.04, alpha_null=0.01)
+EXAMPLE = oracles.Densities(beta=0.5, alpha=0.02, alpha_target=0.04, alpha_null=0.01)
 _RESPONSE, _SAMPLE = 0.25, (20, 50)
 
 

@@ -84,7 +84,7 @@ def plot_calibration(ax: Axes, records: Sequence[Calibration]) -> Axes:
     """How often the target was present, against the posterior cell's rate."""
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for record, marker in zip(records, "os^v", strict=False):
-        label = f"β = {record.model.beta:g}, prior {record.model.prior:g}"
+        label = f"β = {record.densities.beta:g}, prior {record.densities.prior:g}"
         ax.errorbar(
             record.rates, record.shares, 2 * record.standard_errors, fmt=marker, label=label
         )
@@ -120,7 +120,9 @@ def verification_figure(result: Verification) -> Figure:
     found = result.evidence
     panels: list = []
     if records := found.get("convergence"):
-        panels.append((plot_convergence, [r for r in records if r.model == records[0].model]))
+        panels.append(
+            (plot_convergence, [r for r in records if r.densities == records[0].densities])
+        )
         panels.append((plot_calibration, found["calibration"]))
     if found.get("images"):
         panels.append((plot_image_fit, found["images"][0]))

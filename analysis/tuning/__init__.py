@@ -2,7 +2,7 @@
 
 from v1circuits.analysis.tuning import measures
 from v1circuits.analysis.tuning.battery import Tuning, measure_tuning
-from v1circuits.analysis.tuning.macaque import Score, scorecard, scorecard_table, tally
+from v1circuits.analysis.tuning.macaque import ScorecardRow, scorecard, scorecard_table, tally
 from v1circuits.analysis.tuning.probe import Curve, Probe, Protocol, ReceptiveField
 
 __all__ = [
@@ -10,7 +10,7 @@ __all__ = [
     "Probe",
     "Protocol",
     "ReceptiveField",
-    "Score",
+    "ScorecardRow",
     "Tuning",
     "measure_tuning",
     "measures",

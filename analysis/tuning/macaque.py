@@ -42,7 +42,7 @@ CRITERIA = (
 )
 
 
-class Score(NamedTuple):
+class ScorecardRow(NamedTuple):
     """One row. `passed` is None where the backend cannot run the test. A NaN `value` fails."""
 
     name: str
@@ -67,7 +67,7 @@ class Score(NamedTuple):
         return {True: "pass", False: "FAIL", None: "not run"}[self.passed]
 
 
-def scorecard(tuning: Tuning) -> list[Score]:
+def scorecard(tuning: Tuning) -> list[ScorecardRow]:
     """A row for each of the `CRITERIA`."""
     scores, found = [], dict(tuning.measures)
     if not found["r_squared"] >= 0.9:  # The parameters of a bad fit say nothing of the cell.
@@ -79,11 +79,11 @@ def scorecard(tuning: Tuning) -> list[Score]:
             low, high = (1, high) if tuning.kind == "simple" else (low, 1)
         value = found.get(measure, math.nan)
         passed = bool(low <= value <= high) if measure in found else None
-        scores.append(Score(name, value, target, source, passed))
+        scores.append(ScorecardRow(name, value, target, source, passed))
     return scores
 
 
-def tally(scores: Sequence[Score]) -> str:
+def tally(scores: Sequence[ScorecardRow]) -> str:
     """Such as "7 of 9 pass"."""
     run = [score.passed for score in scores if score.passed is not None]
     skipped = len(scores) - len(run)

@@ -106,7 +106,7 @@ class Assumptions:
             *(regions.spread(self.scale(name, evidence), layout) for name in names),
         )
         alphas = dict(zip(names, scales, strict=True))
-        return oracles.SIMPLE[quantity](x, oracles.Model(self.beta, prior=self.prior, **alphas))
+        return oracles.SIMPLE[quantity](x, oracles.Densities(self.beta, prior=self.prior, **alphas))
 
 
 def tiled(*arrays: np.ndarray) -> list[np.ndarray]:

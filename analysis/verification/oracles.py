@@ -13,7 +13,7 @@ import numpy as np
 from scipy import integrate, optimize, special, stats
 
 
-class Model(NamedTuple):
+class Densities(NamedTuple):
     """The statistics of filter responses. Scales are numbers, or arrays that broadcast to them."""
 
     beta: float
@@ -23,53 +23,55 @@ class Model(NamedTuple):
     prior: float = 0.5
 
 
-Quantity = Callable[[Any, Model], Any]
+Quantity = Callable[[Any, Densities], Any]
 
 
 def surprise(x: Any, alpha: Any, beta: float) -> np.ndarray:
     return -stats.gennorm.logpdf(x, beta, scale=alpha)
 
 
-def nll(x: Any, model: Model) -> np.ndarray:
-    return surprise(x, model.alpha, model.beta)
+def nll(x: Any, densities: Densities) -> np.ndarray:
+    return surprise(x, densities.alpha, densities.beta)
 
 
-def rfd(x: Any, model: Model) -> np.ndarray:
+def rfd(x: Any, densities: Densities) -> np.ndarray:
     """The posterior of a flat density of 1, against the GGD."""
-    return 1 / (1 + stats.gennorm.pdf(x, model.beta, scale=model.alpha))
+    return 1 / (1 + stats.gennorm.pdf(x, densities.beta, scale=densities.alpha))
 
 
-def llr(x: Any, model: Model) -> np.ndarray:
-    return surprise(x, model.alpha_null, model.beta) - surprise(x, model.alpha_target, model.beta)
+def llr(x: Any, densities: Densities) -> np.ndarray:
+    return surprise(x, densities.alpha_null, densities.beta) - surprise(
+        x, densities.alpha_target, densities.beta
+    )
 
 
-def _log_posteriors(x: Any, model: Model) -> np.ndarray:
+def _log_posteriors(x: Any, densities: Densities) -> np.ndarray:
     """Bayes's rule, for the null class and then the target."""
-    null = np.log1p(-model.prior) - surprise(x, model.alpha_null, model.beta)
-    target = np.log(model.prior) - surprise(x, model.alpha_target, model.beta)
+    null = np.log1p(-densities.prior) - surprise(x, densities.alpha_null, densities.beta)
+    target = np.log(densities.prior) - surprise(x, densities.alpha_target, densities.beta)
     return special.log_softmax(np.broadcast_arrays(null, target), axis=0)
 
 
-def posterior(x: Any, model: Model) -> np.ndarray:
-    return np.exp(_log_posteriors(x, model)[1])
+def posterior(x: Any, densities: Densities) -> np.ndarray:
+    return np.exp(_log_posteriors(x, densities)[1])
 
 
-def information(x: Any, model: Model) -> np.ndarray:
+def information(x: Any, densities: Densities) -> np.ndarray:
     """Eq. 4."""
-    null, target = np.exp(_log_posteriors(x, model))
-    return special.rel_entr(null, 1 - model.prior) + special.rel_entr(target, model.prior)
+    null, target = np.exp(_log_posteriors(x, densities))
+    return special.rel_entr(null, 1 - densities.prior) + special.rel_entr(target, densities.prior)
 
 
-def llrc(x: Any, model: Model) -> np.ndarray:
+def llrc(x: Any, densities: Densities) -> np.ndarray:
     """Eq. 5."""
-    null, target = _log_posteriors(x, model)
+    null, target = _log_posteriors(x, densities)
     return np.where(target >= null, (target - null) / 2, 0.0)
 
 
-def ic(x: Any, model: Model) -> np.ndarray:
+def ic(x: Any, densities: Densities) -> np.ndarray:
     """Eq. 6."""
-    null, target = _log_posteriors(x, model)
-    return np.where(target >= null, information(x, model), 0.0)
+    null, target = _log_posteriors(x, densities)
+    return np.where(target >= null, information(x, densities), 0.0)
 
 
 SIMPLE: dict[str, Quantity] = {
@@ -106,53 +108,56 @@ def expectation(function: Callable[[np.ndarray], np.ndarray], alpha: float, beta
     return float(integrate.simpson(density * function(x), x=log_x))
 
 
-def mixture_mean(function: Callable[[np.ndarray], np.ndarray], model: Model) -> float:
+def mixture_mean(function: Callable[[np.ndarray], np.ndarray], densities: Densities) -> float:
     """The mean over both classes, each weighed by its prior."""
-    target = expectation(function, model.alpha_target, model.beta)
-    null = expectation(function, model.alpha_null, model.beta)
-    return model.prior * target + (1 - model.prior) * null
+    target = expectation(function, densities.alpha_target, densities.beta)
+    null = expectation(function, densities.alpha_null, densities.beta)
+    return densities.prior * target + (1 - densities.prior) * null
 
 
-def _mixture_surprise(x: np.ndarray, model: Model) -> np.ndarray:
+def _mixture_surprise(x: np.ndarray, densities: Densities) -> np.ndarray:
     return -np.logaddexp(
-        np.log(model.prior) - surprise(x, model.alpha_target, model.beta),
-        np.log1p(-model.prior) - surprise(x, model.alpha_null, model.beta),
+        np.log(densities.prior) - surprise(x, densities.alpha_target, densities.beta),
+        np.log1p(-densities.prior) - surprise(x, densities.alpha_null, densities.beta),
     )
 
 
-def risk(name: str, model: Model) -> float:
+def risk(name: str, densities: Densities) -> float:
     """What a complex cell should tend to as it pools more responses.
 
     For "enll" these come from the GGD of `alpha`, and for the others from the two classes' mixture.
     """
 
     def entropy(alpha: float) -> float:
-        return float(stats.gennorm.entropy(model.beta, scale=alpha))
+        return float(stats.gennorm.entropy(densities.beta, scale=alpha))
 
     def divergence(alpha: float) -> float:
         """Eq. 11, from the mixture to one class."""
         return mixture_mean(
-            lambda x: surprise(x, alpha, model.beta) - _mixture_surprise(x, model), model
+            lambda x: surprise(x, alpha, densities.beta) - _mixture_surprise(x, densities),
+            densities,
         )
 
     if name == "enll":
-        return entropy(model.alpha)
+        return entropy(densities.alpha)
     if name == "ellr":  # eq. 12
-        return divergence(model.alpha_null) - divergence(model.alpha_target)
+        return divergence(densities.alpha_null) - divergence(densities.alpha_target)
     if name == "mi":  # H(X) - H(X | Y)
-        whole = mixture_mean(lambda x: _mixture_surprise(x, model), model)
-        target, null = entropy(model.alpha_target), entropy(model.alpha_null)
-        return whole - model.prior * target - (1 - model.prior) * null
-    return mixture_mean(lambda x: SIMPLE[RISKS[name]](x, model), model)
+        whole = mixture_mean(lambda x: _mixture_surprise(x, densities), densities)
+        target, null = entropy(densities.alpha_target), entropy(densities.alpha_null)
+        return whole - densities.prior * target - (1 - densities.prior) * null
+    return mixture_mean(lambda x: SIMPLE[RISKS[name]](x, densities), densities)
 
 
-def bayes_error(model: Model) -> float:
+def bayes_error(densities: Densities) -> float:
     """The least error rate of any decision from one response."""
-    return mixture_mean(lambda x: np.exp(_log_posteriors(x, model).min(axis=0)), model)
+    return mixture_mean(lambda x: np.exp(_log_posteriors(x, densities).min(axis=0)), densities)
 
 
-def draw(model: Model, shape: Any, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def draw(
+    densities: Densities, shape: Any, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Responses from the two classes' mixture, and whether each came from the target."""
-    is_target = rng.random(shape) < model.prior
-    scale = np.where(is_target, model.alpha_target, model.alpha_null)
-    return scale * stats.gennorm.rvs(model.beta, size=shape, random_state=rng), is_target
+    is_target = rng.random(shape) < densities.prior
+    scale = np.where(is_target, densities.alpha_target, densities.alpha_null)
+    return scale * stats.gennorm.rvs(densities.beta, size=shape, random_state=rng), is_target

@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 from v1circuits import GGD, fit_ggd, geometry
 from v1circuits.analysis.verification import oracles, regions
-from v1circuits.analysis.verification.oracles import Model
+from v1circuits.analysis.verification.oracles import Densities
 from v1circuits.core.layout import Layout
 from v1circuits.errors import DataError
 
@@ -26,21 +26,21 @@ def test_oracles_import_no_code_that_they_check(module):
 
 def test_laplacian_risks_have_their_closed_forms():
     """With scales 2 and 1, g = |x|/2 - log 2, and the densities cross at |x| = 2 log 2."""
-    model = Model(1.0, alpha=3.0, alpha_target=2.0, alpha_null=1.0)
-    assert oracles.risk("enll", model) == pytest.approx(1 + np.log(6))
-    assert oracles.risk("ellr", model) == pytest.approx(0.75 - np.log(2))
-    assert oracles.bayes_error(model) == pytest.approx((1 / 2 + 1 / 4) / 2, rel=1e-6)
-    assert oracles.risk("ec-llr", model) == pytest.approx((1 / 2 + 1 / 8) / 4, rel=1e-6)
+    densities = Densities(1.0, alpha=3.0, alpha_target=2.0, alpha_null=1.0)
+    assert oracles.risk("enll", densities) == pytest.approx(1 + np.log(6))
+    assert oracles.risk("ellr", densities) == pytest.approx(0.75 - np.log(2))
+    assert oracles.bayes_error(densities) == pytest.approx((1 / 2 + 1 / 4) / 2, rel=1e-6)
+    assert oracles.risk("ec-llr", densities) == pytest.approx((1 / 2 + 1 / 8) / 4, rel=1e-6)
 
 
-@pytest.mark.parametrize("model", [Model(0.5, 1, 4, 1), Model(2, 1, 0.5, 2, prior=0.1)])
-def test_mutual_information_by_entropies_is_the_mean_of_eq_4(model):
+@pytest.mark.parametrize("densities", [Densities(0.5, 1, 4, 1), Densities(2, 1, 0.5, 2, prior=0.1)])
+def test_mutual_information_by_entropies_is_the_mean_of_eq_4(densities):
     def weighted(x):
-        target, null = (stats.gennorm.pdf(x, model.beta, scale=a) for a in model[2:4])
-        mixture = model.prior * target + (1 - model.prior) * null
-        return 2 * mixture * oracles.information(x, model)
+        target, null = (stats.gennorm.pdf(x, densities.beta, scale=a) for a in densities[2:4])
+        mixture = densities.prior * target + (1 - densities.prior) * null
+        return 2 * mixture * oracles.information(x, densities)
 
-    assert oracles.risk("mi", model) == pytest.approx(integrate.quad(weighted, 0, np.inf)[0])
+    assert oracles.risk("mi", densities) == pytest.approx(integrate.quad(weighted, 0, np.inf)[0])
 
 
 def test_the_pyramid_oracle_is_pillows_bicubic():

@@ -84,7 +84,7 @@ def test_a_wrong_formula_that_both_backends_share_is_caught(monkeypatch):
 
 
 def test_statistical_checks_fail_for_a_slightly_wrong_cell():
-    model, rng = statistics.MODELS[0], np.random.default_rng(0)
+    model, rng = statistics.DENSITIES[0], np.random.default_rng(0)
     biased = statistics.cell_for("ellr", model, statistics.TRIALS).scale("llr->complex", 1.25)
     checks, _ = statistics.convergence({"ellr": biased}, model, rng)
     assert not any(check.passed for check in checks)
