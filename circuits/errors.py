@@ -5,7 +5,11 @@ from difflib import get_close_matches
 
 
 class V1CircuitsError(ValueError):
-    """A mistake that the user can mend. The command line prints it as one line."""
+    """A mistake that the user can mend.
+
+    It is a ``ValueError``, and the base of the package's other errors. The command line prints it
+    as one line.
+    """
 
 
 class WiringError(V1CircuitsError):

@@ -16,11 +16,30 @@ _CONNECT_SECONDS = 10
 def spread(
     function: Callable[[Item], Result], items: Iterable[Item], scheduler: str | None = None
 ) -> Iterator[tuple[int, Result]]:
-    """Give ``(position, function(item))`` for each item, as each is finished.
+    """Apply a function to many items, here or on the workers of a Dask cluster.
 
-    With no `scheduler` the items are done here, in turn. With the address of a Dask scheduler
-    each takes one core of a worker, and is done again elsewhere if that worker dies. `function`
-    is sent once, so bind large shared arguments to it with `functools.partial`.
+    Parameters
+    ----------
+    function : callable
+        Takes one item. It is sent once, so bind large shared arguments to it with
+        ``functools.partial``.
+    items : iterable
+        They are taken as workers have room for them.
+    scheduler : str, optional
+        The address of a Dask scheduler. Each item then takes one core of a worker, and is done
+        again elsewhere if that worker dies. By default the items are done here, in turn.
+
+    Yields
+    ------
+    position : int
+        The item's place among `items`. On a cluster they come as they are finished, in any order.
+    result : object
+        ``function(item)``.
+
+    Examples
+    --------
+    >>> dict(spread(abs, [-3, 4]))
+    {0: 3, 1: 4}
     """
     if scheduler is None:
         yield from enumerate(map(function, items))

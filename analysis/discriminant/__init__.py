@@ -25,7 +25,19 @@ _ROUNDS = 20
 
 
 class Statistics(TypedDict):
-    """Arguments of `cell`: one shape, and each class's scale in each channel."""
+    """The arguments of `cell` that `learn_statistics` gives, as a dict.
+
+    Attributes
+    ----------
+    filters : "gabor" or ndarray
+        The filters whose responses were fitted. Weights are on (filter, 1, y, x).
+    beta : float
+        The one shape of both classes and all filters.
+    alpha_target : ndarray, shape (filter,)
+        The target class's scales.
+    alpha_null : ndarray, shape (filter,)
+        The null class's scales.
+    """
 
     filters: Any
     beta: float
@@ -34,7 +46,17 @@ class Statistics(TypedDict):
 
 
 class Ranking(NamedTuple):
-    """Each filter's discriminant `power` in nats, and their `total` by eq. 13."""
+    """How well each filter tells two classes apart.
+
+    Attributes
+    ----------
+    power : ndarray, shape (filter,)
+        Each filter's discriminant power, in nats.
+    total : float
+        Their sum, by eq. 13.
+    statistics : Statistics
+        What the cells were tuned with.
+    """
 
     power: np.ndarray
     total: float
@@ -57,15 +79,39 @@ def learn_statistics(
     seed: int = 0,
     progress: bool = False,
 ) -> Statistics:
-    """Fit GGDs to two classes' filter responses, for ``cell(operation, **statistics)``.
+    """Fit GGDs to two classes' filter responses.
 
     Parameters
     ----------
-    target, null : each a folder, a file, an array, or a list of those.
-    filters : "gabor", or weights on (filter, y, x) or (filter, 1, y, x).
-    method, beta : as for `fit_ggd`. A cell has one beta, so all classes and channels share it.
-    size : scale each image's shorter side to this. Show the cells images of the same scale.
-    seed : for the sample that is taken from a class of more than `SAMPLES` responses.
+    target, null : images
+        Each a folder, a file, an array, or a list of those.
+    filters : "gabor" or ndarray
+        Weights are on (filter, y, x) or (filter, 1, y, x).
+    method : {"map", "moments", "likelihood"}
+        As for `fit_ggd`.
+    beta : float, optional
+        A shape to keep fixed, as for `fit_ggd`. A cell has one beta, so all classes and channels
+        share it.
+    size : int, optional
+        Scale each image's shorter side to this many pixels. Show the cells images of the same
+        scale.
+    seed : int
+        For the samples: a class's scales come from at most 4 million responses, and the shape from
+        about 100,000.
+    progress : bool
+        Show progress and the time left, on standard error.
+
+    Returns
+    -------
+    Statistics
+        A dict for ``cell(operation, **statistics)``.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).random((32, 32))
+    >>> statistics = learn_statistics(noise, noise / 2)
+    >>> (statistics["alpha_target"] / statistics["alpha_null"]).round(1).tolist()
+    [2.0, 2.0, 2.0, 2.0]
     """
     if method not in METHODS:
         raise DataError(unknown("method", method, METHODS))
@@ -102,14 +148,32 @@ def rank_features(
     progress: bool = False,
     **learning: Any,
 ) -> Ranking:
-    """How well each filter tells the target's images from the null's, as complex cells find it.
+    """Find how well each filter tells the target's images from the null's, as complex cells do.
 
     Parameters
     ----------
-    criterion : the risk that the cells pool over each image. "mi", "ec-llr" and "ec-mi" are
-        averaged over both classes, weighed by the `prior` of the target. "ellr" is averaged over
-        the target alone, where it is the KL divergence from the target to the null.
-    learning : the other arguments of `learn_statistics`.
+    target, null : images
+        Each a folder, a file, an array, or a list of those.
+    filters : "gabor" or ndarray
+        Weights are on (filter, y, x) or (filter, 1, y, x).
+    criterion : {"mi", "ec-llr", "ec-mi", "ellr"}
+        The risk that the cells pool over each image. The first three are averaged over both
+        classes, weighed by `prior`. "ellr" is averaged over the target alone, where it is the KL
+        divergence from the target to the null.
+    prior : float
+        The probability of the target class.
+    size : int, optional
+        Scale each image's shorter side to this many pixels. Show the cells images of the same
+        scale.
+    progress : bool
+        Show progress and the time left, on standard error.
+    **learning
+        The ``method``, ``beta`` and ``seed`` of `learn_statistics`.
+
+    Returns
+    -------
+    Ranking
+        Each filter's power, their order and their total.
 
     Examples
     --------
@@ -143,7 +207,26 @@ def sample_magnitudes(
     seed: int = 0,
     progress: bool = False,
 ) -> np.ndarray:
-    """|x| on (filter, response). Past `SAMPLES` in all, each image gives an equal share."""
+    """Collect the magnitudes of the filters' responses to some images.
+
+    Parameters
+    ----------
+    images : images
+        A folder, a file, an array, a stack or a list, as for `find_images`.
+    filters : "gabor" or ndarray
+        Weights are on (filter, y, x) or (filter, 1, y, x).
+    size : int, optional
+        Scale each image's shorter side to this many pixels.
+    seed : int
+        Past 4 million responses in all, each image gives an equal share, drawn with this seed.
+    progress : bool
+        Show progress and the time left, on standard error.
+
+    Returns
+    -------
+    ndarray, shape (filter, response)
+        ``|x|``, as float32.
+    """
     images = find_images(images)
     program = _program(cell("nll", filters=_bank(filters), beta=1.0), size, "magnitude")
 

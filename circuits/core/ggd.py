@@ -20,12 +20,37 @@ _SHAPES = (0.05, 20.0)
 
 
 class GGD(NamedTuple):
-    """A generalized Gaussian of scale `alpha` and shape `beta`."""
+    """A generalized Gaussian, whose density falls as ``exp(-(|x| / alpha) ** beta)`` (eq. 1).
+
+    Attributes
+    ----------
+    alpha : float
+        The scale, in the units of x.
+    beta : float
+        The shape: 2 is Gaussian, 1 is Laplacian, and the default is the article's 0.5.
+    """
 
     alpha: float
     beta: float = BETA
 
     def log_density(self, x: ArrayLike) -> np.ndarray:
+        """Give the natural logarithm of the density.
+
+        Parameters
+        ----------
+        x : array_like
+            Filter responses.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape as `x`.
+
+        Examples
+        --------
+        >>> round(float(np.exp(GGD(alpha=1, beta=1).log_density(0))), 6)
+        0.5
+        """
         constant = math.log(2 * self.alpha / self.beta) + math.lgamma(1 / self.beta)
         return -((np.abs(x) / self.alpha) ** self.beta) - constant
 
@@ -58,10 +83,19 @@ def fit_ggd(x: ArrayLike, method: str = "map", beta: float | None = None) -> GGD
 
     Parameters
     ----------
-    method : "map" is eq. 2, "moments" matches the mean of |x| and of x², and "likelihood" is
-        maximum likelihood.
-    beta : a shape to keep fixed. By default "map" takes the article's 0.5, and the others estimate
-        it, between 0.05 and 20.
+    x : array_like
+        Finite responses of any shape, taken as one sample.
+    method : {"map", "moments", "likelihood"}
+        "map" is eq. 2, "moments" matches the means of ``|x|`` and of ``x ** 2``, and "likelihood"
+        is maximum likelihood.
+    beta : float, optional
+        A shape to keep fixed, from 0.05 to 20. By default "map" takes the article's 0.5, and the
+        others estimate it within that range.
+
+    Returns
+    -------
+    GGD
+        The scale and the shape.
 
     Examples
     --------

@@ -15,10 +15,39 @@ def gabor_bank(
     *,
     balance: str = "disc",
 ) -> np.ndarray:
-    """Filters on (orientation, 1, y, x), cut to a disc, of mean 0 and norm 1.
+    """Make Gabor filters at evenly spaced orientations, of mean 0 and norm 1.
 
-    Filter k prefers bars at ``180 k / orientations`` degrees, anticlockwise from horizontal as the
-    picture is seen. `phase` is in degrees: 0 is even and 90 is odd. Defaults are Mutch & Lowe's.
+    The defaults are Mutch & Lowe's (2008).
+
+    Parameters
+    ----------
+    orientations : int
+        Filter k prefers bars at ``180 * k / orientations`` degrees, anticlockwise from horizontal
+        as the picture is seen.
+    size : int
+        Each filter's side, in pixels.
+    wavelength : float
+        The carrier's period, in pixels.
+    sigma : float
+        The envelope's standard deviation across the bars, in pixels.
+    aspect : float
+        Along the bars, the standard deviation is ``sigma / aspect``.
+    phase : float
+        In degrees: 0 is even and 90 is odd.
+    balance : {"disc", "square", "envelope"}
+        How the mean is taken out. "disc" cuts the filter to a disc and shifts it evenly within
+        that. "square" shifts the whole filter evenly. "envelope" shifts it in proportion to the
+        envelope, which makes a Morlet wavelet.
+
+    Returns
+    -------
+    ndarray, shape (orientations, 1, size, size)
+        Weights on (orientation, 1, y, x), as `FilterBank` takes them.
+
+    Examples
+    --------
+    >>> gabor_bank(8, phase=90).shape
+    (8, 1, 11, 11)
     """
     y, x = np.indices((size, size)) - (size - 1) / 2
     theta = np.pi * np.arange(orientations)[:, None, None] / orientations

@@ -47,17 +47,23 @@ def load_image(source: ImageSource, colour: bool = False, size: int | None = Non
 
     Parameters
     ----------
-    source
-        A path, a Pillow image, or an array of shape (H, W), (H, W, 3) or (H, W, 4) that is uint8,
-        uint16, bool, or float on 0..1. Transparent pixels are laid on mid grey.
-    colour
+    source : str, path-like, PIL.Image.Image or ndarray
+        An array is on (y, x), (y, x, RGB) or (y, x, RGBA), and is uint8, uint16, bool, or float on
+        0..1. Transparent pixels are laid on mid grey.
+    colour : bool
         Give RGB rather than grey.
-    size
+    size : int, optional
         Scale the shorter side to this many pixels (antialiased bicubic), with no cropping.
 
     Returns
     -------
-    float32 array on 0..1, of shape (H, W), or (H, W, 3) with `colour`.
+    ndarray, shape (y, x) or (y, x, 3)
+        As float32 on 0..1. It has the last axis with `colour`.
+
+    Examples
+    --------
+    >>> load_image(np.zeros((40, 60, 3), np.uint8), size=20).shape
+    (20, 30)
     """
     if isinstance(source, str | os.PathLike):
         with _opened(source, size) as (image, name):
@@ -83,11 +89,25 @@ def image_shape(source: ImageSource) -> tuple[int, int]:
 
 
 def find_images(source: Any) -> list[Any]:
-    """List the images in a folder (and those below it), a path, an array, a stack or a list.
+    """List the images in a folder, a file, an array, a stack or a list.
 
-    Files come as paths, sorted by name within a folder; hidden files and other kinds of file are
-    passed over. A 3-D array whose last axis has 1, 3 or 4 entries is one image, and any other is a
-    stack of grey images.
+    Parameters
+    ----------
+    source : str, path-like, PIL.Image.Image, ndarray or an iterable of those
+        A folder is searched with those below it. Hidden files and other kinds of file are passed
+        over. A 3-D array whose last axis has 1, 3 or 4 entries is one image, and any other is a
+        stack of grey images.
+
+    Returns
+    -------
+    list
+        One image or more, each as `load_image` takes it. Files come as paths, sorted by name within
+        a folder, and are not opened.
+
+    Examples
+    --------
+    >>> len(find_images(np.zeros((5, 20, 20)))), len(find_images(np.zeros((20, 20, 3))))
+    (5, 1)
     """
     found = list(_expand(source))
     if not found:

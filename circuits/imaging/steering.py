@@ -12,7 +12,7 @@ _LEAST_STRENGTH = 1e-7  # λ″
 
 
 def kernel_field(channels: np.ndarray, recipe: Recipe, size: int = 3) -> np.ndarray:
-    """Kernels on (offset and channel, *space), from samples on (channel, *space)."""
+    """Kernels on ``(offset and channel, *space)``, from samples on ``(channel, *space)``."""
     space = channels.shape[1:]
     window = (size,) * len(space)
     offsets = np.indices(window).reshape(len(space), -1)

@@ -15,17 +15,27 @@ _BLOCK = 1024
 def decorrelate(
     patches: np.ndarray, mirrored: np.ndarray, depth: int, power: float, floor: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The principal components of rows of `patches`: the fixed point of Sanger's Hebbian rule.
+    """Find the principal components of patches: the fixed point of Sanger's Hebbian rule.
 
     Parameters
     ----------
-    mirrored : the order of columns that gives a patch's mirror image.
-    power, floor : each component's gain is ``(variance + floor * mean variance) ** -power``.
+    patches : ndarray, shape (patch, column)
+        One patch a row.
+    mirrored : ndarray, shape (column,)
+        The order of columns that gives a patch's mirror image.
+    depth : int
+        The most components to keep.
+    power, floor : float
+        Each component's gain is ``(variance + floor * mean variance) ** -power``.
 
     Returns
     -------
-    Filters on (component, column), whose responses have a mean square length of 1; their mean
-    responses; and the sign that mirroring gives each response.
+    filters : ndarray, shape (component, column)
+        Their responses have a mean square length of 1.
+    means : ndarray, shape (component,)
+        Their mean responses.
+    signs : ndarray, shape (component,)
+        The sign that mirroring gives each response.
     """
     mean = patches.mean(axis=0, dtype=float)
     mean = (mean + mean[mirrored]) / 2

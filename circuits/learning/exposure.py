@@ -36,11 +36,31 @@ def settling_step(front: Circuit) -> float:
 
 
 def learning_circuit(circuit: Circuit, priors: Mapping[str, Any] | None = None) -> Circuit:
-    """The wiring that learns eq. 2. Its extra inputs are "target_gate" and "null_gate".
+    """Wire the cells that learn a top-down circuit's scales by eq. 2.
 
     Each class has two integrators, cells that excite themselves with a weight of 1. While the
     class's gate is open, one adds up ``|x| ** beta`` and the other counts the responses. The count
-    divides the sum in the pool. `priors` replaces nu or eta, by names such as "target_nu".
+    divides the sum in the pool.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        A top-down cell or network, with the two pools of an LLR.
+    priors : mapping, optional
+        Values in place of eq. 2's nu and eta, under "target_nu", "target_eta", "null_nu" or
+        "null_eta". Each is a number, or one for each channel.
+
+    Returns
+    -------
+    Circuit
+        Its extra inputs are the signals "target_gate" and "null_gate". Its outputs are
+        "target_pool" and "null_pool", whose rates are ``alpha ** beta``.
+
+    Examples
+    --------
+    >>> import v1circuits as vc
+    >>> learning_circuit(vc.cell("llr")).outputs
+    ('target_pool', 'null_pool')
     """
     rule, priors = scales_rule(circuit), priors or {}
     front = circuit.up_to(rule.source)

@@ -15,7 +15,28 @@ from v1circuits.spec.circuit import Circuit
 
 
 def configure(circuit: Circuit, n_prototypes: int | None = None, c2: str | None = None) -> Circuit:
-    """Change how many prototypes a circuit will learn, or its C2. None keeps the circuit's own."""
+    """Change how many prototypes a circuit will learn, or where its C2 will pool.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        One that still has its learning rules.
+    n_prototypes : int, optional
+        By default the circuit's own. A circuit that learns no prototypes is left as it is.
+    c2 : {"limited", "global"}, optional
+        By default the circuit's own. Only a circuit that imprints prototypes takes it.
+
+    Returns
+    -------
+    Circuit
+        A copy with the changed rules.
+
+    Examples
+    --------
+    >>> import v1circuits as vc
+    >>> configure(vc.get_circuit("hmax"), n_prototypes=100).learning[0].count
+    100
+    """
     rules = circuit.learning
     if n_prototypes is not None:
         own = next((n for rule in reversed(rules) if (n := rule.prototypes())), None)
@@ -38,7 +59,36 @@ def fit(
     n_jobs: int | None = -1,
     progress: bool = False,
 ) -> Circuit:
-    """The circuit with its learned weights, and no rules left. It runs on either backend."""
+    """Apply a circuit's learning rules to training images, in turn.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        Its ``learning`` holds the rules.
+    images : sequence
+        Each as `load_image` takes it. Their order bears on what is sampled.
+    labels : array_like, shape (image,), optional
+        Each image's class, for the rules that need one.
+    seed : int, sequence of int or numpy.random.Generator
+        Seeds what the rules sample.
+    n_jobs : int or None
+        The number of threads. -1 is every core, and None is one.
+    progress : bool
+        Show progress and the time left, on standard error.
+
+    Returns
+    -------
+    Circuit
+        The circuit with its learned weights, and no rules left. It runs on any backend.
+
+    Examples
+    --------
+    >>> import v1circuits as vc
+    >>> images = np.random.default_rng(0).random((2, 20, 20))
+    >>> circuit = vc.cell("llr").replace(learning=[vc.learning.LearnScales()])
+    >>> fit(circuit, images, ["a", "b"]).classes
+    ('a', 'b')
+    """
     if not len(images):
         raise DataError("there are no images to learn from")
     if labels is not None and len(labels) != len(images):

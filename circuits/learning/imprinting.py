@@ -22,18 +22,28 @@ _WIDTH_IMAGES = 100
 
 @dataclass(frozen=True, eq=False)
 class ImprintPrototypes(Rule):
-    """Stores patches of `source`, at random scales and places, as the centres of RBF cells.
+    """Adds "s2" and "c2", with patches of the training images as the centres of RBF cells.
 
-    In a top-down circuit, a prototype reads the first layer as tuned to its own image's class.
+    Patches are taken at random scales and places. In a top-down circuit, a prototype reads the
+    first layer as tuned to its own image's class.
 
     Parameters
     ----------
-    count : the number of prototypes, shared evenly among `sizes`.
-    c2 : "limited" pools near where a prototype was sampled, and "global" pools everywhere.
-    sparse : keep only the strongest channel at each position of a patch.
-    width : each RBF's sigma, as a multiple of the median over training images of the distance from
-        its prototype to the nearest patch in its C2 region. So it follows the layer's own scale.
-    tolerance : how far limited C2 pools, as a fraction of the image's height and width.
+    source : str
+        The population that patches are taken from.
+    count : int
+        The number of prototypes, shared evenly among `sizes`.
+    sizes : tuple of int
+        The patches' sides, in cells of `source`.
+    c2 : {"limited", "global"}
+        "limited" pools near where a prototype was sampled, and "global" pools everywhere.
+    sparse : bool
+        Keep only the strongest channel at each position of a patch.
+    width : float
+        Each RBF's sigma, as a multiple of the median over training images of the distance from its
+        prototype to the nearest patch in its C2 region. So it follows the layer's own scale.
+    tolerance : float
+        How far limited C2 pools, as a fraction of the image's height and width.
     """
 
     source: str = "c1"
@@ -54,18 +64,65 @@ class ImprintPrototypes(Rule):
         self._number("tolerance", above=0, below=10)
 
     def reads(self) -> tuple[str, ...]:
+        """Name the populations that must exist when it is applied.
+
+        Returns
+        -------
+        tuple of str
+            `source` alone.
+        """
         return (self.source,)
 
     def adds(self) -> tuple[str, ...]:
+        """Name the populations that it adds.
+
+        Returns
+        -------
+        tuple of str
+            "s2" and "c2".
+        """
         return "s2", "c2"
 
     def prototypes(self) -> int:
+        """Say how many prototypes the circuit has after it.
+
+        Returns
+        -------
+        int
+            `count`.
+        """
         return self.count
 
     def scaled(self, wanted: int, own: int) -> Self:
+        """Give the rule for a circuit that ends with another number of prototypes.
+
+        Parameters
+        ----------
+        wanted, own : int
+            How many the circuit should end with, and how many it would now.
+
+        Returns
+        -------
+        ImprintPrototypes
+            A copy with `count` in proportion.
+        """
         return self.replace(count=wanted if own == self.count else self.count * wanted // own)
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
+        """Sample the prototypes, and tune each one's width on up to 100 images.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            It has the populations that `reads` names.
+        training : Training
+            The images, their labels and the random generator.
+
+        Returns
+        -------
+        Circuit
+            A copy with "s2" and "c2".
+        """
         prototypes, anchors = self._sample(circuit, training)
         region = Region(
             prototypes.sizes,

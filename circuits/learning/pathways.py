@@ -35,19 +35,32 @@ _STAGES = (
 
 @dataclass(frozen=True, eq=False)
 class Pathway(Record):
-    """How patches of `source` become the population ``<name>_c2``.
+    """How patches of one population become the population ``<name>_c2``.
 
     Parameters
     ----------
-    partners : for each channel of `source`, the channel that prefers its mirror image.
-    size, spacing : a patch has size x size cells, `spacing` cells apart.
-    depth : how many principal components describe a patch.
-    whitening, floor : a component's gain is ``(variance + floor * mean variance) ** -whitening``.
-    contrast, saturation : the semi-saturation constants of a patch, and of its components.
-    inhibition : the fraction of the best match that is taken from every match at a position.
-    regions : where C2 pools.
-    mirroring : the weight with which a C2 cell pools its mirror twin.
-    gain : scales C2, and so sets the pathway's share in the readout.
+    name : str
+        The prefix of the populations that it adds.
+    source : str
+        The population that patches are taken from.
+    partners : tuple of int
+        For each channel of `source`, the channel that prefers its mirror image.
+    size, spacing : int
+        A patch has `size` × `size` cells, `spacing` cells apart.
+    depth : int
+        How many principal components describe a patch, at most.
+    whitening, floor : float
+        A component's gain is ``(variance + floor * mean variance) ** -whitening``.
+    contrast, saturation : float
+        The semi-saturation constants of a patch, and of its components.
+    inhibition : float
+        The fraction of the best match that is taken from every match at a position.
+    regions : SoftGrid
+        Where C2 pools.
+    mirroring : float
+        The weight, on 0..1, with which a C2 cell pools its mirror twin.
+    gain : float
+        Scales C2, and so sets the pathway's share in the readout.
     """
 
     name: str
@@ -89,17 +102,44 @@ class Pathway(Record):
 
     @property
     def border(self) -> Border:
+        """The margin round `source` that lets patches reach its edges."""
         return Border((self.side - 1) // 2)
 
     def bank(self, filters: np.ndarray) -> FilterBank:
-        """Rows of weights on a patch, as receptive fields on `source`."""
+        """Turn rows of weights on a patch into receptive fields on `source`.
+
+        Parameters
+        ----------
+        filters : ndarray, shape (filter, channel * size * size)
+            Each row is on (channel, y, x).
+
+        Returns
+        -------
+        FilterBank
+            Filters that span `side` cells, with zeros between the patch's own.
+        """
         weights = np.zeros((len(filters), len(self.partners), self.side, self.side))
         taps = weights[..., :: self.spacing, :: self.spacing]
         taps[:] = filters.reshape(taps.shape)
         return FilterBank(weights)
 
     def patches(self, rates: np.ndarray, layout: Layout, draws: np.ndarray) -> np.ndarray:
-        """One row for each of `draws`, which are on 0..1 and choose among all patches."""
+        """Cut patches from the response to one image.
+
+        Parameters
+        ----------
+        rates : ndarray, shape (channel, position)
+            The rates of `source`.
+        layout : Layout
+            Where those cells lie.
+        draws : ndarray, shape (patch,)
+            Numbers from 0 to below 1, each of which chooses among the patches of all scales.
+
+        Returns
+        -------
+        ndarray, shape (patch, channel * size * size)
+            Each row is on (channel, y, x).
+        """
         rates, layout = self.border.apply(rates, layout, "sum"), self.border.layout(layout)
         corners = self.bank(np.ones((1, len(rates) * self.size**2))).layout(layout)
         _, sheet, y, x = corners.locate((draws[:, None] * corners.positions).astype(int))
@@ -111,7 +151,24 @@ class Pathway(Record):
     def learn(
         self, wiring: Wiring, patches: np.ndarray, pairs: int, rng: np.random.Generator
     ) -> str:
-        """Add its populations, with weights learned from `patches`, and name the last."""
+        """Add the pathway's populations, with weights learned from patches.
+
+        Parameters
+        ----------
+        wiring : Wiring
+            It has `source`, and is changed in place.
+        patches : ndarray, shape (patch, channel * size * size)
+            As `Pathway.patches` gives them.
+        pairs : int
+            How many mirror pairs of prototypes to learn.
+        rng : numpy.random.Generator
+            Chooses where the prototypes start.
+
+        Returns
+        -------
+        str
+            The last population's name, ``<name>_c2``.
+        """
         columns = np.arange(patches.shape[1]).reshape(-1, self.size, self.size)
         mirrored = columns[list(self.partners), :, ::-1].ravel()
         patches = _normalized(patches, self.contrast)
@@ -166,11 +223,16 @@ class Pathway(Record):
 
 @dataclass(frozen=True, eq=False)
 class LearnPathways(Rule):
-    """Learns each pathway's components and prototypes from training patches. It uses no label.
+    """Learns each pathway's components and prototypes from training patches.
+
+    It uses no label.
 
     Parameters
     ----------
-    count : the number of prototypes, rounded up so that each pathway has as many mirror pairs.
+    pathways : tuple of Pathway
+        Each with a name of its own.
+    count : int
+        The number of prototypes, rounded up so that each pathway has as many mirror pairs.
     """
 
     pathways: tuple[Pathway, ...]
@@ -183,18 +245,65 @@ class LearnPathways(Rule):
         self._integer("count", most=MAX_PROTOTYPES)
 
     def reads(self) -> tuple[str, ...]:
+        """Name the populations that must exist when it is applied.
+
+        Returns
+        -------
+        tuple of str
+            Each pathway's source.
+        """
         return tuple(pathway.source for pathway in self.pathways)
 
     def adds(self) -> tuple[str, ...]:
+        """Name the populations that it adds.
+
+        Returns
+        -------
+        tuple of str
+            Every stage of each pathway, as ``<name>_<stage>``.
+        """
         return tuple(f"{pathway.name}_{stage}" for pathway in self.pathways for stage in _STAGES)
 
     def prototypes(self) -> int:
+        """Say how many prototypes the circuit has after it.
+
+        Returns
+        -------
+        int
+            `count`, before it is rounded up.
+        """
         return self.count
 
     def scaled(self, wanted: int, own: int) -> Self:
+        """Give the rule for a circuit that ends with another number of prototypes.
+
+        Parameters
+        ----------
+        wanted, own : int
+            How many the circuit should end with, and how many it would now.
+
+        Returns
+        -------
+        LearnPathways
+            A copy with `count` in proportion.
+        """
         return self.replace(count=max(1, self.count * wanted // own))
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
+        """Learn every pathway from patches of up to 500 images.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            It has the populations that `reads` names.
+        training : Training
+            The images, their labels and the random generator.
+
+        Returns
+        -------
+        Circuit
+            A copy whose outputs are the pathways' C2.
+        """
         for pathway in self.pathways:
             channels = circuit.channels[pathway.source]
             pathway._require(len(pathway.partners) == channels, "partners", f"{channels} numbers")

@@ -23,11 +23,30 @@ _SVM_FOLDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Plain weights: ``scores = (features - mean) * gain @ weights + bias``.
+    """A linear readout, as plain weights: ``scores = (features - mean) * gain @ weights + bias``.
 
     A missing feature (NaN) takes its mean. A class's score is fitted to +1 for its own images and
-    to -1 for the rest. `validation` is the held-out mean per-class accuracy, in percent, by which
-    `strength` was chosen: it flatters features that were learned from the same images.
+    to -1 for the rest.
+
+    Attributes
+    ----------
+    classes : ndarray, shape (class,)
+        The labels, sorted.
+    mean : ndarray, shape (feature,)
+        Each feature's mean in training, with every class weighing the same.
+    gain : ndarray, shape (feature,)
+        What each centred feature is scaled by. It is 0 for one that did not vary.
+    weights : ndarray, shape (feature, class)
+        The weights on the scaled features.
+    bias : ndarray, shape (class,)
+        Each class's score for the mean row.
+    kind : {"ridge", "svm"}
+        How it was fitted.
+    strength : float
+        The penalty on the squared weights.
+    validation : float
+        The held-out mean per-class accuracy, in percent, by which `strength` was chosen. It
+        flatters features that were learned from the same images.
     """
 
     classes: np.ndarray
@@ -58,7 +77,18 @@ class Readout:
         return digest.hexdigest()
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """Give an array of shape (images, classes)."""
+        """Score rows of features for every class.
+
+        Parameters
+        ----------
+        features : ndarray, shape (image, feature)
+            It is read in blocks, so it may be a memory map.
+
+        Returns
+        -------
+        ndarray, shape (image, class)
+            As float32, in the order of `classes`.
+        """
         if features.ndim != 2 or features.shape[1] != len(self.mean):
             raise DataError(
                 f"the readout takes rows of {len(self.mean)} features, not shape {features.shape}"
@@ -69,11 +99,35 @@ class Readout:
         return scores
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        """Give the class of each row."""
+        """Classify rows of features.
+
+        Parameters
+        ----------
+        features : ndarray, shape (image, feature)
+            As for `scores`.
+
+        Returns
+        -------
+        ndarray, shape (image,)
+            The label with the highest score.
+        """
         return self.classes[self.scores(features).argmax(axis=1)]
 
     def evidence(self, row: np.ndarray, index: int) -> np.ndarray:
-        """Give what each feature of one image adds to the score of class number `index`."""
+        """Give what each feature of one image adds to one class's score.
+
+        Parameters
+        ----------
+        row : ndarray, shape (feature,)
+            The image's features.
+        index : int
+            The class's place in `classes`.
+
+        Returns
+        -------
+        ndarray, shape (feature,)
+            With the class's bias, they sum to its score.
+        """
         return _scaled(row, self.mean, self.gain) * self.weights[:, index]
 
     @property
@@ -96,19 +150,26 @@ def fit_readout(
 
     Parameters
     ----------
-    features
-        Shape (images, features). It is read in blocks and never copied, so it may be a memory map.
-    kind
-        "ridge", whose strength is chosen by exact leave-one-out, or "svm", by cross-validation.
-    standardize
+    features : ndarray, shape (image, feature)
+        It is read in blocks and never copied, so it may be a memory map.
+    labels : array_like, shape (image,)
+        Each row's class.
+    kind : {"ridge", "svm"}
+        Ridge's strength is chosen by exact leave-one-out, and the SVM's by cross-validation.
+    standardize : bool
         Give each feature unit variance. Otherwise features are only centred.
-    groups
-        One key for each row. Rows with the same key, such as mirrored twins, are held out together.
-    strength
+    groups : array_like, shape (image,), optional
+        Rows with the same key, such as mirrored twins, are held out together.
+    strength : float, optional
         Use this penalty and do not search.
-    level
+    level : bool
         Ridge shrinks the scores of hard classes most, so they seldom win. Divide each class's
         weights by the square root of the spread of its held-out scores.
+
+    Returns
+    -------
+    Readout
+        The weights, and the strength that was chosen.
     """
     check_readout(kind, *features.shape)
     if len(labels) != len(features):

@@ -16,11 +16,18 @@ from v1circuits.spec.rules import RuleSpec
 
 @dataclass(frozen=True)
 class Training:
-    """The training set, and nothing else.
+    """What a rule learns from: the training set, and nothing else.
 
     Attributes
     ----------
-    map : ``map(function, items, description)`` works in parallel and yields results in order.
+    images : sequence
+        Each as `load_image` takes it.
+    labels : ndarray, shape (image,), or None
+        Each image's class, if they were given.
+    rng : numpy.random.Generator
+        The source of every random choice.
+    map : callable
+        ``map(function, items, description)`` works in parallel and yields results in order.
     """
 
     images: Sequence[Any]
@@ -29,7 +36,20 @@ class Training:
     map: Callable[[Callable[[Any], Any], Sequence[Any], str], Iterator[Any]]
 
     def classes(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted classes, and each image's index among them."""
+        """Give the classes, and refuse a training set that has fewer than two.
+
+        Parameters
+        ----------
+        purpose : str
+            What needs them, for the error's message.
+
+        Returns
+        -------
+        classes : ndarray, shape (class,)
+            The labels, sorted.
+        indices : ndarray, shape (image,)
+            Each image's place among them.
+        """
         if self.labels is None:
             raise DataError(f"{purpose} needs labelled images: give labels, or a folder of classes")
         classes, indices = np.unique(self.labels, return_inverse=True)
@@ -39,8 +59,25 @@ class Training:
 
 
 class Rule(RuleSpec, ABC):
-    """Says what a circuit has yet to learn, and learns it."""
+    """Says what a circuit has yet to learn, and learns it.
+
+    A rule is a ``@dataclass(frozen=True, eq=False)`` that defines `apply`. It overrides `reads` and
+    `adds`, so that a circuit can check it before any image is read.
+    """
 
     @abstractmethod
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
-        """The circuit with the learned weights in it."""
+        """Learn from a training set.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            It has the populations that `reads` names.
+        training : Training
+            The images, their labels and the random generator.
+
+        Returns
+        -------
+        Circuit
+            A copy with the learned weights in it.
+        """

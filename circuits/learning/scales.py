@@ -16,15 +16,20 @@ from v1circuits.spec.circuit import Circuit
 
 @dataclass(frozen=True, eq=False)
 class LearnScales(Rule):
-    """Gives two pools one ``a = alpha ** beta`` for each class and channel.
+    """Gives two pools one ``a = alpha ** beta`` for each class and channel, by eq. 2.
 
     Every population that the pools reach then has one copy of its channels for each class.
 
     Parameters
     ----------
-    source : the population whose rate is ``|x| ** beta``.
-    target, null : the pools. Each holds its rate in a parameter ``a``.
-    null_class : the label of the null hypothesis. By default, all classes but the target.
+    source : str
+        The population whose rate is ``|x| ** beta``.
+    target, null : str
+        The pools. Each holds its rate in a parameter ``a``.
+    beta : float
+        The GGD's shape. It must be the power that `source` applies.
+    null_class : str, optional
+        The label of the null hypothesis. By default, all classes but the target.
     """
 
     source: str = "magnitude"
@@ -41,9 +46,30 @@ class LearnScales(Rule):
             self._text("null_class")
 
     def reads(self) -> tuple[str, ...]:
+        """Name the populations that must exist when it is applied.
+
+        Returns
+        -------
+        tuple of str
+            `source`, `target` and `null`.
+        """
         return self.source, self.target, self.null
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
+        """Learn each class's scales from every response to its images.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            It has the populations that `reads` names.
+        training : Training
+            The images, their labels and the random generator.
+
+        Returns
+        -------
+        Circuit
+            A copy that has ``classes``, with each pool's ``a`` on (class, channel).
+        """
         classes, indices = training.classes(f"the top-down circuit {circuit.name!r}")
         labels = tuple(map(str, classes))
         if self.null_class not in (None, *labels):

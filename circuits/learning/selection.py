@@ -17,7 +17,17 @@ from v1circuits.spec.circuit import Circuit
 
 @dataclass(frozen=True, eq=False)
 class SelectPrototypes(Rule):
-    """Drops prototypes until `keep` remain, in `rounds` with the readout refitted for each."""
+    """Keeps the prototypes that a ridge readout of "c2" weighs most (Mutch & Lowe 2008).
+
+    It follows `ImprintPrototypes`, and needs labels.
+
+    Parameters
+    ----------
+    keep : int
+        How many prototypes remain.
+    rounds : int
+        The steps in which the rest are dropped, with the readout refitted for each.
+    """
 
     keep: int = 4075
     rounds: int = 3
@@ -27,15 +37,55 @@ class SelectPrototypes(Rule):
         self._integer("rounds", most=100)
 
     def reads(self) -> tuple[str, ...]:
+        """Name the populations that must exist when it is applied.
+
+        Returns
+        -------
+        tuple of str
+            "s2" and "c2".
+        """
         return "s2", "c2"
 
     def prototypes(self) -> int:
+        """Say how many prototypes the circuit has after it.
+
+        Returns
+        -------
+        int
+            `keep`.
+        """
         return self.keep
 
     def scaled(self, wanted: int, own: int) -> Self:
+        """Give the rule for a circuit that ends with another number of prototypes.
+
+        Parameters
+        ----------
+        wanted, own : int
+            How many the circuit should end with, and how many it would now.
+
+        Returns
+        -------
+        SelectPrototypes
+            A copy that keeps `wanted`.
+        """
         return self.replace(keep=wanted)
 
     def apply(self, circuit: Circuit, training: Training) -> Circuit:
+        """Rank the prototypes on the training images, and drop the weakest.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            It has the populations that `reads` names.
+        training : Training
+            The images, their labels and the random generator.
+
+        Returns
+        -------
+        Circuit
+            A copy whose "s2" and "c2" have only the kept prototypes, in their former order.
+        """
         _, labels = training.classes("selecting prototypes")
         count = circuit.channels["c2"]
         if not any(isinstance(p.geometry, Region) for p in circuit.afferents("c2")):

@@ -35,9 +35,23 @@ CIRCUITS = {**CELLS, **MODELS}
 
 
 def get_circuit(circuit: str | os.PathLike[str] | Circuit) -> Circuit:
-    """A shipped circuit by its name, or the one in a saved wiring file.
+    """Give a shipped circuit by its name, or the one in a saved file.
 
-    A model that has not been fitted runs as far as C1, with default scales.
+    Parameters
+    ----------
+    circuit : str, path-like or Circuit
+        A name that ``v1circuits wiring`` lists, or the path of a wiring file or a trained model. A
+        circuit is returned as it is.
+
+    Returns
+    -------
+    Circuit
+        A model that has not been fitted runs as far as C1, with default scales.
+
+    Examples
+    --------
+    >>> get_circuit("ec-llr").outputs
+    ('c1',)
     """
     if isinstance(circuit, Circuit):
         return circuit

@@ -34,7 +34,7 @@ THRESHOLD = 1e-5
 
 
 def add_magnitude(wiring: Wiring, source: str, beta: float, threshold: float = 0.0) -> str:
-    """ON and OFF cells, and their sum |x| ** beta."""
+    """Add ON and OFF cells, and their sum ``|x| ** beta``."""
     if not 0.05 <= beta <= 20:
         raise WiringError(f"beta must lie between 0.05 and 20, not {beta!r}")
     for name, sign in (("on", excite), ("off", inhibit)):
@@ -132,21 +132,39 @@ def cell(
     combine: bool = False,
     **statistics: Any,
 ) -> Circuit:
-    """One of Table 1's operations, or the rare feature detector, as a circuit.
+    """Wire one of Table 1's operations, or the rare feature detector.
 
     Parameters
     ----------
-    operation : one of `OPERATIONS`. A risk's output is the population "complex".
-    filters : "gabor" or (filter, 1, y, x) weights, for a circuit that sees grey images at their own
-        size. With None, it takes filter responses directly, as a signal of `channels` channels.
-    pooling : "sum" or "max", for a risk.
-    region : what a complex cell pools. By default the whole field for a signal, and 10x10 windows
-        in steps of 5 for an image.
-    combine : add the population "combined", the sum over channels (eq. 13).
-    alpha : for the NLL. A number, one for each channel, or the geometry over which a pool estimates
-        it by eq. 2: the whole field by default, or a local ``Window(n, padding="same")``.
-    alpha_target, alpha_null : the same, for the two pools of the LLR.
-    prior : the probability of the target class.
+    operation : str
+        A simple cell: "nll", "llr", "posterior", "information", "llrc", "ic" or "rfd", whose output
+        has that name. Or a risk: "enll", "ellr", "mi", "ec-llr" or "ec-mi", whose output is the
+        population "complex".
+    filters : "gabor", ndarray or None
+        Weights are on (filter, 1, y, x), and the circuit sees grey images at their own size. With
+        None, it takes filter responses directly, as a signal.
+    channels : int
+        How many channels that signal has.
+    beta : float
+        The GGD's shape, from 0.05 to 20.
+    pooling : {"sum", "max"}
+        How a risk pools. "sum" is the mean, as in Table 1.
+    region : Geometry, optional
+        What a complex cell pools. By default the whole field for a signal, and 10×10 windows in
+        steps of 5 for an image.
+    combine : bool
+        End with the population "combined", the sum over channels (eq. 13).
+    **statistics
+        ``alpha`` is the scale for "nll", "rfd" and "enll": a number, one for each channel, or the
+        geometry over which a pool estimates it by eq. 2. That is the whole field by default, and
+        ``Window(n, padding="same")`` makes it local. The other operations take ``alpha_target``
+        (0.04) and ``alpha_null`` (0.01) in the same forms, and ``prior`` (0.5), the probability of
+        the target class.
+
+    Returns
+    -------
+    Circuit
+        It has nothing left to learn.
 
     Examples
     --------

@@ -20,7 +20,26 @@ from v1circuits.spec.wiring import Wiring, excite
 def resemblance_network(
     pooling: str = "sum", patch: int = 3, surround: int = 5, sigma: float = 0.07, **prototypes: Any
 ) -> Circuit:
-    """Gated by the local self-resemblance circuit, with the windows of Seo & Milanfar's article."""
+    """Wire HMAX gated by the local self-resemblance circuit.
+
+    The default windows are those of Seo & Milanfar's article.
+
+    Parameters
+    ----------
+    pooling : {"sum", "max"}
+        How C1 pools. "sum" is the mean.
+    patch, surround : int
+        Odd side lengths, as for `self_resemblance`.
+    sigma : float
+        As for `self_resemblance`.
+    **prototypes
+        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+    """
     kernels = Input("kernels", "steering-kernels", RETINA.size)
     wiring = _front_end("self-resemblance", kernels)
     add_resemblance(wiring, kernels, patch, surround, sigma)
@@ -28,7 +47,20 @@ def resemblance_network(
 
 
 def itti_network(pooling: str = "sum", **prototypes: Any) -> Circuit:
-    """Gated by Itti, Koch & Niebur's map, which is an input population."""
+    """Wire HMAX gated by Itti, Koch & Niebur's map, which is an input population.
+
+    Parameters
+    ----------
+    pooling : {"sum", "max"}
+        How C1 pools. "sum" is the mean.
+    **prototypes
+        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+    """
     return _gate(_front_end("itti", Input("saliency", "itti", RETINA.size)), pooling, prototypes)
 
 

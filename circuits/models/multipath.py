@@ -22,13 +22,26 @@ _EVEN, _ODD = 0, 90  # Phases, in degrees
 
 
 def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) -> Circuit:
-    """The network as far as C1, with the rule that learns the rest.
+    """Wire the network of four pathways: texture, shape, shading and surface.
 
     Parameters
     ----------
-    colour : without it, the network sees every image as grey.
-    size : images are scaled to the area of a square with this side.
-    prototypes : shared evenly among the pathways.
+    colour : bool
+        Without it, the network sees every image as grey.
+    size : int
+        Images are scaled to the area of a square with this side, in pixels.
+    prototypes : int
+        Their total, shared evenly among the pathways.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+
+    Examples
+    --------
+    >>> multipath(colour=False).outputs
+    ('texture_c1', 'shape_c1', 'shading_c1', 'surface_c1')
     """
     name, encoding = ("multipath", "rgb-area") if colour else ("multipath-grey", "grey-area")
     opponents = OPPONENTS if colour else np.ones((1, 1))

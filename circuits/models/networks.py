@@ -30,16 +30,47 @@ CANDIDATES = 12_000
 
 
 def prototype_rules(select: bool = False, **options: Any) -> tuple[Rule, ...]:
-    """`ImprintPrototypes` with these options. With `select`, the best 4,075 of 12,000."""
+    """Give the rules that learn S2 and C2.
+
+    Parameters
+    ----------
+    select : bool
+        Imprint 12,000 candidates, and keep the best 4,075. That needs labels.
+    **options
+        The arguments of `ImprintPrototypes`, but for ``count`` with `select`.
+
+    Returns
+    -------
+    tuple of Rule
+        `ImprintPrototypes`, and with `select` also `SelectPrototypes`.
+    """
     if select:
         return ImprintPrototypes(count=CANDIDATES, **options), SelectPrototypes()
     return (ImprintPrototypes(**options),)
 
 
 def gabor_front_end(name: str, orientations: int = 4) -> Wiring:
-    """The populations "image", "pyramid" and "filter".
+    """Start a network with Mutch & Lowe's retina, pyramid and Gabor filters.
 
-    Each scale is mirrored at its borders, so an object that fills the picture keeps its outline.
+    A grey image is scaled to a shorter side of 140 pixels, and then to ten scales. Each is mirrored
+    at its borders, so an object that fills the picture keeps its outline.
+
+    Parameters
+    ----------
+    name : str
+        The circuit's name.
+    orientations : int
+        How many Gabor filters there are, evenly spaced in angle.
+
+    Returns
+    -------
+    Wiring
+        It has "image", "pyramid" and "filter", and is ready for more.
+
+    Examples
+    --------
+    >>> gabor_front_end("mine", orientations=8).circuit().channels["filter"]
+    8
     """
     wiring = Wiring(name, RETINA)
     wiring.add("pyramid", "x", x=excite("image", PYRAMID))
@@ -57,9 +88,30 @@ def saliency_network(
     beta: float = BETA,
     **prototypes: Any,
 ) -> Circuit:
-    """HMAX with a risk of Table 1, or "rfd", as its first layer.
+    """Wire HMAX with a risk of Table 1, or the rare feature detector, as its first layer.
 
-    `prototypes` are the arguments of `prototype_rules`, such as ``c2="global"``.
+    Parameters
+    ----------
+    risk : {"ec-llr", "ec-mi", "ellr", "mi", "enll", "rfd"}
+        All but the last two are top-down, and learn their scales from labelled images.
+    pooling : {"sum", "max"}
+        How C1 pools. "sum" is the mean.
+    orientations : int
+        How many Gabor filters there are, evenly spaced in angle.
+    beta : float
+        The GGD's shape, from 0.05 to 20.
+    **prototypes
+        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+
+    Examples
+    --------
+    >>> [type(rule).__name__ for rule in saliency_network("ec-mi", pooling="max").learning]
+    ['LearnScales', 'ImprintPrototypes']
     """
     if risk not in (*RISKS, "rfd"):
         raise WiringError(unknown("risk", risk, (*RISKS, "rfd")))
@@ -103,14 +155,27 @@ def hmax(
     inhibition: bool = False,
     **prototypes: Any,
 ) -> Circuit:
-    """Mutch & Lowe's base model.
+    """Wire Mutch & Lowe's base model, whose S1 is the absolute normalized dot product.
 
     Parameters
     ----------
-    pooling : "max", "sum", or None for no complex cells: "c1" then samples S1 at C1's spacing.
-    sigmoid : pass S1 through a sigmoid.
-    inhibition : lateral inhibition among the orientations, in S1 and in C1.
-    prototypes : the arguments of `prototype_rules`.
+    pooling : {"max", "sum", None}
+        How C1 pools. With None there are no complex cells: "c1" samples S1 at C1's spacing.
+    name : str
+        The circuit's name.
+    orientations : int
+        How many Gabor filters there are, evenly spaced in angle.
+    sigmoid : bool
+        Pass S1 through a sigmoid.
+    inhibition : bool
+        Add lateral inhibition among the orientations, in S1 and in C1.
+    **prototypes
+        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
     """
     wiring = gabor_front_end(name, orientations)
     simple = _add_s1(wiring, "pyramid", FilterBank(disc(11)[None, None], padding="mirror"))
@@ -126,17 +191,39 @@ def hmax(
 
 
 def sigmoid() -> Circuit:
-    """Filtering and a sigmoid, with no pooling."""
+    """Wire filtering and a sigmoid, with no pooling.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+    """
     return hmax(None, name="sigmoid", sigmoid=True)
 
 
 def mutch_lowe() -> Circuit:
-    """The base model with sparse S2, inhibition, limited C2 and feature selection."""
+    """Wire Mutch & Lowe's full model.
+
+    It is `hmax` with 12 orientations, sparse S2, inhibition, limited C2 and feature selection.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+    """
     return hmax(name="mutch-lowe", orientations=12, sparse=True, inhibition=True, select=True)
 
 
 def serre2007() -> Circuit:
-    """Serre et al. (2007): 16 sizes of filter on one image, 8 bands of C1, and global C2."""
+    """Wire the model of Serre et al. (2007).
+
+    It has 16 sizes of filter on one image, 8 bands of C1, and global C2.
+
+    Returns
+    -------
+    Circuit
+        The network as far as C1, with what it has yet to learn as rules.
+    """
     filters, fields = [], []
     for step, size in enumerate(range(7, 38, 2)):
         wavelength = 2 * size / (4 - 0.05 * step)

@@ -14,17 +14,26 @@ from v1circuits.spec.wiring import Wiring, divide, excite
 def recurrent_normalization(
     orientations: int = 4, sigma: float = 0.3, pool_tau: float = 10.0
 ) -> Circuit:
-    """Simple cells that are divided by a pool which hears only their own, normalized, rates.
+    """Wire simple cells that are divided by a pool which hears only their own, normalized, rates.
 
-    With u the squared filter response, a simple cell's drive is u / pool. The pool's is
+    With u the squared filter response, a simple cell's drive is ``u / pool``. The pool's is
     ``sigma ** 2 + pool * mean(simple)``, over the orientations at its position. The product undoes
     the division, so the loop settles on Heeger's ``u / (sigma ** 2 + mean(u))``, after an onset
     transient. It runs in Brian2 only.
 
     Parameters
     ----------
-    sigma : the semi-saturation constant, as a filter response.
-    pool_tau : in ms.
+    orientations : int
+        How many Gabor filters there are, evenly spaced in angle.
+    sigma : float
+        The semi-saturation constant, as a filter response.
+    pool_tau : float
+        The pool's time constant, in ms.
+
+    Returns
+    -------
+    Circuit
+        Its output is "simple", with one channel for each orientation.
     """
     if not sigma > 0:
         raise WiringError(f"recurrent_normalization: sigma must be positive, not {sigma!r}")

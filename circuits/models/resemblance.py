@@ -47,14 +47,24 @@ def local_resemblance(
     size: int | None = 32,
     channels: int | None = None,
 ) -> Circuit:
-    """The circuit whose steady state is `self_resemblance`.
+    """Wire the circuit whose steady state is `self_resemblance`.
 
     Parameters
     ----------
-    patch, surround, sigma : as for `self_resemblance`.
-    size : the shorter side that a picture is scaled to. Each pixel costs 9·surround² cells.
-    channels : take any kernels as a signal on (channel, y, x), such as the 27 of a colour image.
-        By default the circuit takes a picture, and its input is the grey kernels.
+    patch, surround : int
+        Odd side lengths, as for `self_resemblance`.
+    sigma : float
+        As for `self_resemblance`.
+    size : int or None
+        The shorter side that a picture is scaled to, in pixels. Each pixel costs 9·surround² cells.
+    channels : int, optional
+        Take any kernels as a signal on (channel, y, x), such as the 27 of a colour image. By
+        default the circuit takes a picture, and its input is the grey kernels.
+
+    Returns
+    -------
+    Circuit
+        Its output is "saliency".
     """
     if channels is None:
         kernels = Input("kernels", "steering-kernels", size)

@@ -30,7 +30,24 @@ _WIDTH = 100
 
 
 def save_wiring(circuit: Circuit, path: PathLike) -> None:
-    """Write a circuit, with any weights that it has learned, as JSON that can be edited."""
+    """Write a circuit, with any weights that it has learned, as JSON that can be edited.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        Its text may take up to 256 MB.
+    path : str or path-like
+        It is written whole or not at all, and replaces any file of that name.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import v1circuits as vc
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_wiring(vc.cell("llr"), f"{folder}/llr.json")
+    ...     load_wiring(f"{folder}/llr.json") == vc.cell("llr")
+    True
+    """
     content = wiring_text(circuit).encode()
     _check_size(f"the wiring {circuit.name!r}", len(content), MAX_WIRING_BYTES)
     with atomic_write(path) as file:
@@ -44,7 +61,20 @@ def wiring_text(circuit: Circuit) -> str:
 
 
 def load_wiring(path: PathLike) -> Circuit:
-    """Read the circuit in a wiring file, or in a trained model."""
+    """Read the circuit in a wiring file, or in a trained model.
+
+    No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        What `save_wiring` or `Classifier.save` wrote.
+
+    Returns
+    -------
+    Circuit
+        With every field checked.
+    """
     with reading(path) as name, open(name, "rb") as file:
         if file.read(2) == b"PK":
             return unpack(read_archive(name))

@@ -37,20 +37,36 @@ def _pairs(orientations: int, wavelength: float, size: int) -> np.ndarray:
 def v1(
     orientations: int = 8, c50: float = 0.15, surround: float = 0.4, pool_tau: float = 10.0
 ) -> Circuit:
-    """The normalized simple cell u/a and its complex cell, with four changes to the article's.
+    """Wire simple and complex cells that are tuned as the macaque's are.
 
+    They are the article's normalized simple cell u/a and its complex cell, with four changes.
     Filters are small and come in even and odd pairs, beta is 2, ON and OFF cells stay apart through
     normalization, and the pool is local, spans all orientations and three octaves, and has a
     constant added.
 
     Parameters
     ----------
-    orientations : "complex" has one channel for each. "simple" (ON) and "simple_off" have two, even
-        and then odd.
-    c50 : the contrast at which a full grating of 8 pixels a cycle gives half the greatest response.
-    surround : the share of that drive that comes through the wide "surround" pool.
-    pool_tau : in ms. The pool lags the cells that it divides, which gives the onset transient. It
-        lies two synapses beyond them, so it does at any tau.
+    orientations : int
+        From 2 to 180. "complex" has one channel for each. "simple" (ON) and "simple_off" have two,
+        even and then odd.
+    c50 : float
+        The contrast at which a full grating of 8 pixels a cycle gives half the greatest response.
+    surround : float
+        The share of that drive, on 0..1, that comes through the wide "surround" pool.
+    pool_tau : float
+        The pool's time constant, in ms. The pool lags the cells that it divides, which gives the
+        onset transient. It lies two synapses beyond them, so it does at any tau.
+
+    Returns
+    -------
+    Circuit
+        It sees grey images at their own size. Its outputs are "simple" and "complex".
+
+    Examples
+    --------
+    >>> circuit = v1(orientations=6)
+    >>> circuit.channels["simple"], circuit.channels["complex"]
+    (12, 6)
     """
     if not 0 < c50 <= 1 or not 0 <= surround <= 1:
         raise WiringError(f"v1: c50 and surround must lie on 0..1, not {c50!r} and {surround!r}")

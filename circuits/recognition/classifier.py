@@ -29,10 +29,20 @@ _SETTINGS = {"kind": str, "strength": float, "validation": float}
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """A fitted `circuit`, its linear `readout`, and the `provenance` of both.
+    """A fitted circuit with its linear readout, as `train` and `load_model` give it.
 
-    A circuit with no top-down cells of its own may carry some in `attention`. They only draw the
-    saliency map of `explain`, and play no part in the scores.
+    Attributes
+    ----------
+    circuit : Circuit
+        From an image to its features, with the learned weights.
+    readout : Readout
+        From those features to the classes' scores.
+    provenance : dict
+        The model's name and fingerprint, the seed, the number of images in each class, a digest of
+        the data, the date and the libraries' versions.
+    attention : Circuit or None
+        Top-down cells, for a circuit that has none of its own. They only draw the saliency map of
+        `explain`, and play no part in the scores.
     """
 
     circuit: Circuit
@@ -42,21 +52,51 @@ class Classifier:
 
     @property
     def classes(self) -> np.ndarray:
+        """The labels, sorted, in the order of the columns of `scores`."""
         return self.readout.classes
 
     def scores(self, images: Any, **options: Any) -> np.ndarray:
-        """Give (images, classes) scores, near +1 for a sure yes and -1 for a sure no.
+        """Score images for every class.
 
-        `options` are the `n_jobs`, `scheduler` and `progress` of `extract`.
+        Parameters
+        ----------
+        images : images
+            A folder, a file, an array, a stack or a list, as for `find_images`.
+        **options
+            The ``n_jobs``, ``scheduler`` and ``progress`` of `extract`.
+
+        Returns
+        -------
+        ndarray, shape (image, class)
+            As float32, near +1 for a sure yes and -1 for a sure no.
         """
         return extract(self.circuit, images, readout=self.readout, **options)
 
     def predict(self, images: Any, **options: Any) -> np.ndarray:
-        """Give each image's class."""
+        """Classify images.
+
+        Parameters
+        ----------
+        images : images
+            A folder, a file, an array, a stack or a list, as for `find_images`.
+        **options
+            The ``n_jobs``, ``scheduler`` and ``progress`` of `extract`.
+
+        Returns
+        -------
+        ndarray, shape (image,)
+            The label with the highest score.
+        """
         return self.classes[self.scores(images, **options).argmax(axis=1)]
 
     def save(self, path: PathLike) -> None:
-        """Write the wiring, weights, classes and provenance to one file, whole or not at all."""
+        """Write the wiring, weights, classes and provenance to one file, for `load_model`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            It is written whole or not at all, and replaces any file of that name.
+        """
         settings = {name: getattr(self.readout, name) for name in _SETTINGS}
         members = storage.pack(
             self.circuit, readout=settings, provenance=self.provenance, attention=self.attention
@@ -79,18 +119,45 @@ def train(
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Classifier:
-    """Fit a model and its readout to a folder of classes, or to images and their `labels`.
+    """Fit a model and its readout to labelled images.
 
     Parameters
     ----------
-    model
+    images : images
+        A folder, a file, an array, a stack or a list, as for `find_images`.
+    labels : array_like, shape (image,), optional
+        Each image's class. By default `images` is a folder with a subfolder for each class.
+    model : str, path-like or Circuit
         A shipped model's name, a wiring file or a circuit.
-    n_prototypes, c2
-        Override the model's own number of prototypes, and its "limited" or "global" C2.
-    readout
-        "ridge" or "svm".
-    attention
+    n_prototypes : int, optional
+        By default the model's own: 4,075 for the article's networks, and 512 for "multipath".
+    c2 : {"limited", "global"}, optional
+        Whether C2 pools near where a prototype was sampled, or everywhere. By default the model's
+        own. It does not apply to "multipath".
+    readout : {"ridge", "svm"}
+        The kind of linear classifier.
+    seed : int or sequence of int
+        One seed gives one result, whatever the order of the images.
+    attention : bool
         Also learn top-down cells for `explain`, if the model has none.
+    n_jobs : int or None
+        The number of threads. -1 is every core, and None is one.
+    scheduler : str, optional
+        The address of a Dask scheduler, over whose workers the features are computed.
+    progress : bool
+        Show progress and the time left, on standard error.
+
+    Returns
+    -------
+    Classifier
+        Ready to predict, and to be saved.
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((4, 60, 80))
+    >>> model = train(images, ["a", "a", "b", "b"], "ec-llr", n_prototypes=20)
+    >>> model.classes.tolist(), model.scores(images).shape
+    (['a', 'b'], (4, 2))
     """
     circuit = configure(get_circuit(model), n_prototypes, c2)
     check_readout(readout, 1)
@@ -130,7 +197,20 @@ def train(
 
 
 def load_model(path: PathLike) -> Classifier:
-    """Read what `Classifier.save` or ``v1circuits train`` wrote. No code in the file is run."""
+    """Read a trained model.
+
+    No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        What `Classifier.save` or ``v1circuits train`` wrote.
+
+    Returns
+    -------
+    Classifier
+        With the weights that were saved.
+    """
     with storage.reading(path) as name:
         members = storage.read_archive(name)
         header = storage.header_of(members)

@@ -52,25 +52,49 @@ def extract(
     scheduler: str | None = None,
     progress: bool = False,
 ) -> np.ndarray:
-    """Give a fitted circuit's responses as float32 rows, in the order of `find_images(images)`.
+    """Give a fitted circuit's responses to many images, one row each.
 
     Images are read as they are needed. If the call fails or is stopped, the finished rows wait in
     the cache for the next call.
 
     Parameters
     ----------
-    layers, grid
-        What a row holds: see `find_layers` and `LayerReader`. By default, the circuit's outputs.
-    readout
+    circuit : Circuit, str or path-like
+        A circuit, a shipped name or a saved file. Before it is fitted, it gives only the `layers`
+        that it already has.
+    images : images
+        A folder, a file, an array, a stack or a list, as for `find_images`.
+    layers : str or iterable of str, optional
+        The populations that a row holds, end to end: each sheet in turn, on (channel, y, x). "S1",
+        "C1", "S2" and "C2" mean that stage of every pathway. By default, the circuit's outputs.
+    grid : int or "native", optional
+        How a sheet is made the same size for images of any shape. A number n averages it by area
+        onto n × n cells at most, and "native" leaves it as it is. By default, a circuit that scales
+        its images averages it onto the cells that a square image has.
+    readout : Readout, optional
         Keep only its scores of each row, so that wide rows never pile up.
-    out
+    out : str or path-like, optional
         Write the rows to this ``.npy`` file as they come, and return a memory map of it. Rows that
         would fill half of the free memory go to a temporary file in any case.
-    on_error
+    on_error : callable, optional
         Called with the index and error of each unusable image, whose row is then NaN. By default
         the error is raised.
-    scheduler
+    n_jobs : int or None
+        The number of threads. -1 is every core, and None is one.
+    scheduler : str, optional
         The address of a Dask scheduler, whose workers see the images at the same paths.
+    progress : bool
+        Show progress and the time left, on standard error.
+
+    Returns
+    -------
+    ndarray, shape (image, feature)
+        As float32, in the order of ``find_images(images)``. With `readout`, columns are classes.
+
+    Examples
+    --------
+    >>> extract("llr", np.zeros((3, 20, 30)), grid=2).shape
+    (3, 16)
     """
     circuit = get_circuit(circuit)
     names = circuit.outputs if layers is None else find_layers(circuit, layers)

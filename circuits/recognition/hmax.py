@@ -21,28 +21,33 @@ from v1circuits.spec.circuit import Circuit
 
 
 class HMAX(TransformerMixin, BaseEstimator):
-    """Turns images into C2 vectors.
+    """A scikit-learn transformer from images to C2 vectors.
 
     Images are paths or arrays of any mix of sizes, a stack, or a folder. One `random_state` gives
     one result, whatever `n_jobs`, the batch or the order of the images.
 
     Parameters
     ----------
-    model
+    model : str, path-like or Circuit
         A shipped model's name, a wiring file or a circuit.
-    n_prototypes
-        By default the model's own, which is 4,075 for the article's networks.
-    c2
-        "limited" or "global". By default the model's own.
-    scheduler
+    n_prototypes : int, optional
+        By default the model's own: 4,075 for the article's networks, and 512 for "multipath".
+    c2 : {"limited", "global"}, optional
+        Whether C2 pools near where a prototype was sampled, or everywhere. By default the model's
+        own. It does not apply to "multipath".
+    random_state : int, numpy.random.RandomState or None
+        Seeds the sampling of prototypes.
+    n_jobs : int or None
+        The number of threads. -1 is every core, and None is one.
+    scheduler : str, optional
         The address of a Dask scheduler, over whose workers `transform` is spread.
-    verbose
+    verbose : bool
         Show progress and the time left, on standard error.
 
     Attributes
     ----------
-    circuit_
-        The circuit with its learned weights. It runs on either backend.
+    circuit_ : Circuit
+        The circuit with its learned weights, after `fit`. It runs on any backend.
 
     Examples
     --------
@@ -70,7 +75,21 @@ class HMAX(TransformerMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the scales and prototypes. Top-down models need `y`, or a folder of classes."""
+        """Learn the scales and prototypes.
+
+        Parameters
+        ----------
+        X : images
+            A folder, a file, an array, a stack or a list, as for `find_images`.
+        y : array_like, shape (image,), optional
+            Each image's class, which top-down models and feature selection need. A folder of
+            classes gives its own.
+
+        Returns
+        -------
+        HMAX
+            This transformer, fitted.
+        """
         circuit = configure(get_circuit(self.model), self.n_prototypes, self.c2)
         state, seed = check_random_state(self.random_state), self.random_state
         seed = int(seed) if isinstance(seed, Integral) else int(state.randint(2**31 - 1))
@@ -80,20 +99,56 @@ class HMAX(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Give one float32 row for each image. Labels play no part."""
+        """Give each image's C2 vector.
+
+        Parameters
+        ----------
+        X : images
+            A folder, a file, an array, a stack or a list, as for `find_images`.
+
+        Returns
+        -------
+        ndarray, shape (image, feature)
+            As float32. Labels play no part in it.
+        """
         check_is_fitted(self)
         return extract(
             self.circuit_, X, n_jobs=self.n_jobs, scheduler=self.scheduler, progress=self.verbose
         )
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit, then transform, as one job that resumes if it is stopped."""
+        """Fit, then transform, as one job that resumes if it is stopped.
+
+        Parameters
+        ----------
+        X : images
+            A folder, a file, an array, a stack or a list, as for `find_images`.
+        y : array_like, shape (image,), optional
+            Each image's class, which top-down models and feature selection need. A folder of
+            classes gives its own.
+
+        Returns
+        -------
+        ndarray, shape (image, feature)
+            As float32.
+        """
         X = list(X) if isinstance(X, Iterator) else X
         with resumable():
             return self.fit(X, y).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name each column by its population and its number within that."""
+        """Name each column by its population and its number within that.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        ndarray of str, shape (feature,)
+            Such as "c2_0".
+        """
         check_is_fitted(self)
         sizes: Counter[str] = Counter()
         for name, _, channels, height, width in self._blocks:

@@ -16,7 +16,19 @@ _SHEET = 64 * 48  # cells
 
 
 class Shift(NamedTuple):
-    """The focus of attention moves, at `time` in ms, to a disc round the pixel (y, x)."""
+    """One move of the focus of attention, to a disc of the map.
+
+    Attributes
+    ----------
+    time : int
+        When it moves, in ms.
+    y : int
+        The row of the disc's centre, in pixels.
+    x : int
+        Its column.
+    radius : float
+        In pixels: a sixth of the map's shorter side.
+    """
 
     time: int
     y: int
@@ -31,13 +43,25 @@ def shifts_of_attention(
 
     Parameters
     ----------
-    saliency
-        Any method's map, on (y, x). A flat one draws no attention.
-    duration
-        How long to look, in ms.
-    form
+    saliency : array_like, shape (y, x)
+        Any method's map. A flat one draws no attention.
+    duration : float
+        How long to look, in ms, up to 60,000.
+    form : {"neural", "event"}
         "neural" simulates leaky integrators that drive integrate-and-fire cells. "event" attends
         every 50 ms to the greatest value outside the discs attended in the last 700 ms.
+
+    Returns
+    -------
+    list of Shift
+        In order of time.
+
+    Examples
+    --------
+    >>> saliency = np.zeros((30, 30))
+    >>> saliency[20, 5], saliency[4, 25] = 1, 0.5
+    >>> [shift[:3] for shift in shifts_of_attention(saliency, 100, "event")]
+    [(50, 20, 5), (100, 4, 25)]
     """
     forms = {"neural": _neural_shifts, "event": _event_shifts}
     if form not in forms:
@@ -86,9 +110,24 @@ def proto_objects(saliency: ArrayLike, quantile: float = 0.95) -> np.ndarray:
 
     They are found on the model's 64×64 grid, where a 5×5 disc joins neighbouring pixels.
 
+    Parameters
+    ----------
+    saliency : array_like, shape (y, x)
+        Any method's map.
+    quantile : float
+        The fraction of the map that lies below the threshold, between 0 and 1.
+
     Returns
     -------
-    Integers on the map's (y, x): 0 is the background, and 1 the region with the highest peak.
+    ndarray of int, shape (y, x)
+        0 is the background, 1 the region with the highest peak, 2 the next, and so on.
+
+    Examples
+    --------
+    >>> saliency = np.zeros((30, 30))
+    >>> saliency[20, 5], saliency[4, 25] = 1, 0.5
+    >>> proto_objects(saliency)[[20, 4, 0], [5, 25, 0]].tolist()
+    [1, 2, 0]
     """
     from scipy import ndimage
 

@@ -43,8 +43,21 @@ def discriminant(image: np.ndarray, circuit: Circuit) -> np.ndarray:
 def learn_target(target: Any = None, null: Any = None) -> Circuit:
     """Wire top-down cells that are tuned to a class.
 
-    Each orientation learns one scale α from the target images and one from the null images, by
-    eq. 2. Both are given as for `find_images`. Crop the targets close: every pixel counts.
+    Each orientation learns one scale α from the target images and one from the null images, by eq.
+    2.
+
+    Parameters
+    ----------
+    target : images
+        Pictures of the class, as for `find_images`. Crop them close: every pixel counts.
+    null : images
+        Pictures of what it must stand out from.
+
+    Returns
+    -------
+    Circuit
+        For ``saliency_map(image, "discriminant", circuit=...)``. It scales images to a shorter side
+        of 140 pixels.
     """
     if target is None or null is None:
         raise DataError("discriminant saliency needs both target images and null images")

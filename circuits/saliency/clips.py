@@ -51,22 +51,27 @@ def video_saliency(
 ) -> Iterator[np.ndarray]:
     """Give the saliency map of each frame of a clip.
 
-    The whole clip is read before the first map comes, since its contrast and the range of its
-    maps belong to all frames. What is kept meanwhile is small, and goes to a temporary file.
+    The whole clip is read before the first map comes, since its contrast and the range of its maps
+    belong to all frames. What is kept meanwhile is small, and goes to a temporary file.
 
     Parameters
     ----------
-    clip
-        A video file, a folder of frames, an array on (t, y, x) or (t, y, x, RGB), or an iterable.
-    method
-        "self-resemblance" works in space-time, and takes `recipe` and `sigma`. The other methods
-        of `saliency_map` take each frame alone.
-    stretch
+    clip : str, path-like, ndarray or iterable
+        A video file, a folder of frames, an array on (t, y, x) or (t, y, x, RGB), or images of one
+        size.
+    method : str
+        "self-resemblance" works in space-time. The other methods of `saliency_map` take each frame
+        alone.
+    stretch : bool
         Stretch the whole clip's maps together onto 0..1.
+    **options
+        For "self-resemblance": ``recipe`` and ``sigma``, as in `space_time_resemblance`. For the
+        other methods, as in `saliency_map`.
 
     Yields
     ------
-    float32 arrays on (y, x), at the frames' size.
+    ndarray, shape (y, x)
+        As float32, at the frames' size.
     """
     shapes: list[tuple[int, ...]] = []
     frames = _frames_of_one_size(clip, shapes)

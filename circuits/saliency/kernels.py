@@ -11,20 +11,26 @@ _MAX_VALUES = 2**27
 
 
 def steering_kernels(x: ArrayLike, recipe: str = "released", size: int = 3) -> np.ndarray:
-    """The local steering kernel at every sample.
+    """Give the local steering kernel at every sample (Seo & Milanfar 2009).
 
     Parameters
     ----------
-    x
-        One channel on (y, x), or a video on (y, x, t).
-    recipe
-        "released" or "paper".
-    size
-        The kernel's side, P.
+    x : array_like, shape (y, x) or (y, x, t)
+        One channel of a still, or of a video.
+    recipe : {"released", "paper"}
+        The settings of the authors' 2011 program, or of their 2009 article.
+    size : int
+        The kernel's side P, in samples. It is odd, and 3 or more.
 
     Returns
     -------
-    Kernels on (y, x, dy, dx), or on (y, x, t, dy, dx, dt).
+    ndarray, shape (y, x, dy, dx) or (y, x, t, dy, dx, dt)
+        Each sample's kernel. It is float32 if `x` is, else float64.
+
+    Examples
+    --------
+    >>> steering_kernels(np.eye(8)).shape
+    (8, 8, 3, 3)
     """
     size = checks.odd_side("size", size, least=3)
     most = min(checks.MAX_SAMPLES, _MAX_VALUES // size ** np.ndim(x))

@@ -13,7 +13,7 @@ from v1circuits.imaging.images import ImageSource, image_shape, load_image
 from v1circuits.imaging.resample import resize, stretched
 
 DEFAULT = "rarity"
-# Each takes an RGB image and its own options, and gives a map of any size over the whole image.
+#: The methods by name. Each takes an RGB image and its own options, and gives a map of any size.
 METHODS = {
     "rarity": "v1circuits.saliency.rarity:rarity",
     "self-resemblance": "v1circuits.saliency.resemblance:image_resemblance",
@@ -30,26 +30,36 @@ _LARGE_SIDE, _READ_SIDE = 1600, 800
 def saliency_map(
     image: ImageSource, method: str = DEFAULT, stretch: bool = True, **options: Any
 ) -> np.ndarray:
-    """The saliency of each pixel of an image.
+    """Give the saliency of each pixel of an image.
 
     Parameters
     ----------
-    image
-        A path or an array, as for `load_image`.
-    method
-        "rarity", which predicts gaze best, "self-resemblance", "itti", "nll", "rfd", "entropy"
-        or "discriminant".
-    stretch
+    image : str, path-like, PIL.Image.Image or ndarray
+        As for `load_image`.
+    method : str
+        "rarity", which predicts gaze best, "self-resemblance", "itti", "nll", "rfd", "entropy" or
+        "discriminant".
+    stretch : bool
         Stretch the map onto 0..1, where a uniform image gives zeros. Otherwise keep the method's
         own units, which can be compared between images.
     **options
-        For "self-resemblance": `recipe`, `patch`, `surround` and `sigma`, as in
-        `self_resemblance`, `colour` (True) and `grid` (64). For "itti": `opponency`. For
-        "discriminant": `target` and `null` images, or the `circuit` that `learn_target` made.
+        For "self-resemblance": ``recipe``, ``patch``, ``surround`` and ``sigma``, as in
+        `self_resemblance`, ``colour`` (True) and ``grid`` (64). For "itti": ``opponency``, which is
+        "contrast" or "printed". For "discriminant": ``target`` and ``null`` images, or the
+        ``circuit`` that `learn_target` made.
 
     Returns
     -------
-    float32 array on (y, x), at the image's size.
+    ndarray, shape (y, x)
+        As float32, at the image's size.
+
+    Examples
+    --------
+    >>> image = np.zeros((60, 80))
+    >>> image[10:16, 50:56] = 1
+    >>> values = saliency_map(image)
+    >>> values.shape, bool(values[13, 53] > values[45, 15])
+    ((60, 80), True)
     """
     compute = find_method(method, options)
     pixels, shape = read(image)

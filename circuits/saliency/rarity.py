@@ -1,7 +1,7 @@
 """The default method: how rare the corners, the colour and the local structure are at each place.
 
-Each of its four maps is an NLL cell's normalized response: |x|^β, divided by its mean over the
-visual field. The settings were chosen on OSIE's images 1001–1100.
+Each of its four maps is an NLL cell's normalized response: ``|x| ** β``, divided by its mean over
+the visual field. The settings were chosen on OSIE's images 1001–1100.
 """
 
 from dataclasses import replace

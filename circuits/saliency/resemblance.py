@@ -32,24 +32,35 @@ def self_resemblance(
     surround: int | Literal["recipe"] | None = "recipe",
     sigma: float | None = None,
 ) -> np.ndarray:
-    """The raw saliency S of a still, with no resizing or stretching.
+    """Give the raw self-resemblance saliency S of a still (Seo & Milanfar 2009).
+
+    Nothing is resized or stretched.
 
     Parameters
     ----------
-    x
-        Samples on (y, x) or (y, x, channel). The recipes expect each channel on 0..1.
-    recipe
-        "released" or "paper". It supplies the settings that are left out.
-    patch
-        The side L of the patch of kernels that describes a pixel.
-    surround
-        The side N of the window that a pixel is compared with. None is the whole image.
-    sigma
-        The width σ of the density estimate.
+    x : array_like, shape (y, x) or (y, x, channel)
+        The recipes expect each channel on 0..1.
+    recipe : {"released", "paper"}
+        The settings of the authors' 2011 program, or of their 2009 article.
+    patch : int, optional
+        The odd side L of the patch of kernels that describes a pixel. By default the recipe's.
+    surround : int, "recipe" or None
+        The odd side N of the window that a pixel is compared with. None is the whole image, which
+        may then have up to 256 pixels a side.
+    sigma : float, optional
+        The width σ of the density estimate. By default the recipe's.
 
     Returns
     -------
-    S on (y, x), between 1/n and 1 for n comparisons. It is float32 if x is, else float64.
+    ndarray, shape (y, x)
+        S, between 1/n and 1 for n comparisons. It is float32 if `x` is, else float64.
+
+    Examples
+    --------
+    Each pixel of a uniform field resembles all 9 of its surround:
+
+    >>> round(float(1 / self_resemblance(np.zeros((8, 8)), surround=3)[4, 4]), 6)
+    9.0
     """
     x = checks.samples(x, {2: "(y, x)", 3: "(y, x, channel)"})
     channels = np.atleast_3d(x).transpose(2, 0, 1)
@@ -85,10 +96,23 @@ def image_resemblance(
 def space_time_resemblance(
     x: ArrayLike, recipe: str = "released", sigma: float | None = None
 ) -> np.ndarray:
-    """The raw saliency S of a luminance volume on (y, x, t), held in one piece.
+    """Give the raw self-resemblance saliency S of a video that is held in one piece.
 
-    The released recipe expects x divided by its standard deviation. `video_saliency` prepares
-    the frames, and streams them.
+    `video_saliency` prepares the frames, and streams them.
+
+    Parameters
+    ----------
+    x : array_like, shape (y, x, t)
+        Luminance. The released recipe expects it divided by its standard deviation.
+    recipe : {"released", "paper"}
+        The settings of the authors' 2011 program, or of their 2009 article.
+    sigma : float, optional
+        The width σ of the density estimate. By default the recipe's.
+
+    Returns
+    -------
+    ndarray, shape (y, x, t)
+        S. It is float32 if `x` is, else float64.
     """
     x = checks.samples(x, {3: "(y, x, t)"})
     settings = adjust(recipe, VIDEO, None, "recipe", sigma)
@@ -110,7 +134,7 @@ def adjust(
 
 
 def local_resemblance(channels: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """S on (*space) from samples on (channel, *space), comparing within the recipe's surround."""
+    """S on (y, x) or (t, y, x), from samples with a channel axis first, within the surround."""
     space = channels.shape[1:]
     patch = (recipe.patch,) * len(space)
     # Mirrored twice, as in the released program. That differs from once by the total width.

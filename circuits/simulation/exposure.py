@@ -24,10 +24,14 @@ class Exposure(NamedTuple):
 
     Attributes
     ----------
-    circuit : with the learned rates in its two pools.
-    alpha_target, alpha_null : the scales, one for each channel.
-    history : (image, 2, channel): those two after each image. Images of one size are shown
-        together, target and null in turn.
+    circuit : Circuit
+        The circuit with the learned rates in its two pools.
+    alpha_target : ndarray, shape (channel,)
+        The target class's scales.
+    alpha_null : ndarray, shape (channel,)
+        The null class's scales.
+    history : ndarray, shape (image, 2, channel)
+        Those two after each image. Images of one size are shown together, target and null in turn.
     """
 
     circuit: Circuit
@@ -37,12 +41,22 @@ class Exposure(NamedTuple):
 
 
 def learn_by_exposure(circuit: Any, target: Iterable[Any], null: Iterable[Any]) -> Exposure:
-    """Show `learning_circuit` some target and null images, and keep the scales that it reaches.
+    """Learn a top-down circuit's two scales by showing it images, in Brian2.
+
+    The wiring that learns is `v1circuits.learning.exposure.learning_circuit`. It reaches eq. 2.
 
     Parameters
     ----------
-    circuit : a top-down cell or network, such as "llr" or "ec-llr".
-    target, null : images of any sizes, or folders of them. For a signal, lists of signals.
+    circuit : Circuit, str or path-like
+        A top-down cell or network, such as "llr" or "ec-llr".
+    target, null : images
+        Each class's images, of any sizes, as for `find_images`. For a circuit that takes a signal,
+        lists of signals.
+
+    Returns
+    -------
+    Exposure
+        The taught circuit, its scales, and their history.
     """
     circuit = get_circuit(circuit)
     rule = scales_rule(circuit)

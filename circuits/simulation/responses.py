@@ -24,16 +24,37 @@ class NotRecorded(V1CircuitsError, KeyError):
 
 
 class Responses(Mapping[str, np.ndarray]):
-    """Each recorded population's rates, as a NumPy array.
+    """Each recorded population's rates, as a mapping from its name to a NumPy array.
 
     A population on one sheet is on (channel, y, x). One with several scales is on (channel,
     position), and `sheets` splits it. A time course has a time axis before those.
 
+    Parameters
+    ----------
+    rates : mapping of str to ndarray
+        Each population's rates, on ([time,] channel, position).
+    layouts : mapping of str to Layout
+        Where each population's cells lie.
+    time : ndarray, shape (time,), optional
+        The time of each sample, in ms.
+    info : mapping, optional
+        How the rates were made.
+
     Attributes
     ----------
-    time : the time of each sample in ms, or None for a steady state.
-    layouts : each population's `Layout`.
-    info : how they were made: the circuit's name and fingerprint, the backend and the settings.
+    time : ndarray or None
+        The time of each sample in ms, or None for a steady state.
+    layouts : dict of str to Layout
+        Each recorded population's layout.
+    info : dict
+        The circuit's name and fingerprint, the backend and the settings.
+
+    Examples
+    --------
+    >>> import v1circuits as vc
+    >>> responses = vc.simulate("llr", np.zeros((20, 30)), "fast")
+    >>> responses["llr"].shape, responses.axes("llr")
+    ((4, 10, 20), ('channel', 'y', 'x'))
     """
 
     def __init__(
@@ -68,14 +89,35 @@ class Responses(Mapping[str, np.ndarray]):
         return f"<Responses: {shapes}>"
 
     def axes(self, name: str) -> tuple[str, ...]:
-        """The names of a population's axes."""
+        """Name the axes of a population's rates.
+
+        Parameters
+        ----------
+        name : str
+            A recorded population.
+
+        Returns
+        -------
+        tuple of str
+            "time" for a time course, "channel", and then either "y" and "x" or "position".
+        """
         space = ("y", "x") if self[name].ndim - len(self._lead) == 3 else ("position",)
         return ("time",) * len(self._lead) + ("channel", *space)
 
     def coords(self, name: str) -> dict[str, np.ndarray]:
-        """The time in ms, the channel, and each cell's centre in pixels of the input.
+        """Give the coordinates along a population's axes.
 
-        Where there is a position axis, "scale", "y" and "x" all run along it.
+        Parameters
+        ----------
+        name : str
+            A recorded population.
+
+        Returns
+        -------
+        dict of str to ndarray
+            "time" in ms for a time course, "channel", and each cell's centre as "y" and "x", in
+            pixels of the input. Where there is a position axis, "scale", "y" and "x" all run along
+            it.
         """
         axes, layout = self.axes(name), self.layouts[name]
         coords = {} if self.time is None else {"time": self.time}
@@ -90,19 +132,46 @@ class Responses(Mapping[str, np.ndarray]):
         }
 
     def flat(self, name: str) -> np.ndarray:
-        """Its rates on ([time,] channel, position), however many scales it has."""
+        """Give a population's rates with one axis of space, however many scales it has.
+
+        Parameters
+        ----------
+        name : str
+            A recorded population.
+
+        Returns
+        -------
+        ndarray, shape ([time,] channel, position)
+            Each scale in turn, row by row.
+        """
         return self[name].reshape(*self._lead, self.layouts[name].channels, -1)
 
     def sheets(self, name: str) -> list[np.ndarray]:
-        """Its rates on ([time,] channel, y, x), for each scale."""
+        """Split a population's rates by scale.
+
+        Parameters
+        ----------
+        name : str
+            A recorded population.
+
+        Returns
+        -------
+        list of ndarray
+            For each scale, its rates on ([time,] channel, y, x).
+        """
         rates = self.flat(name)
         return self.layouts[name].split(rates)
 
     def save(self, path: PathLike) -> None:
-        """Write an .npz that ``numpy.load`` opens.
+        """Write an ``.npz`` file that ``numpy.load`` opens.
 
         It holds each population under its name, ``NAME.axes``, each coordinate as ``NAME.x`` and so
         on, and ``_header``: JSON with the format's version, `info` and the layouts.
+
+        Parameters
+        ----------
+        path : str or path-like
+            It is written whole or not at all, and replaces any file of that name.
         """
         layouts = {n: [v.channels, v.sheets, v.field] for n, v in self.layouts.items()}
         header = {"format": FORMAT, "version": VERSION, "info": self.info, "layouts": layouts}
@@ -118,7 +187,18 @@ class Responses(Mapping[str, np.ndarray]):
 
     @classmethod
     def load(cls, path: PathLike) -> Responses:
-        """Read what `save` wrote."""
+        """Read what `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The ``.npz`` file.
+
+        Returns
+        -------
+        Responses
+            The rates, with their times, layouts and `info`.
+        """
         with open(Path(path).expanduser(), "rb") as file:
             try:
                 arrays = np.load(file, allow_pickle=False)
@@ -139,7 +219,20 @@ class Responses(Mapping[str, np.ndarray]):
 
 
 class Sweep(dict[str, np.ndarray]):
-    """Rates by population name, each on (stimulus, [time,] cell). `time` is in ms, or None."""
+    """What `sweep` gives: a dict of rates by population name.
+
+    Parameters
+    ----------
+    rates : mapping of str to ndarray
+        Each population's rates, on (stimulus, [time,] cell).
+    time : ndarray, shape (time,), optional
+        The time of each sample, in ms.
+
+    Attributes
+    ----------
+    time : ndarray or None
+        The time of each sample in ms, or None for steady states.
+    """
 
     def __init__(self, rates: Mapping[str, np.ndarray], time: np.ndarray | None = None) -> None:
         super().__init__(rates)
