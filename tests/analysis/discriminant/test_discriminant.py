@@ -43,13 +43,13 @@ def test_eq_2_gives_the_scales_that_a_network_learns():
 @pytest.mark.parametrize("criterion", ["mi", "ec-llr", "ec-mi"])
 def test_power_is_the_risk_found_by_integration(classes, criterion):
     ranking = rank_features(*classes, PIXEL, criterion=criterion, prior=0.3, beta=0.8)
-    wanted = oracles.risk(criterion, oracles.Model(0.8, None, 0.012, 0.003, 0.3))
+    wanted = oracles.risk(criterion, oracles.Densities(0.8, None, 0.012, 0.003, 0.3))
     assert ranking.power == pytest.approx([wanted, wanted], rel=0.05)
     assert ranking.total == pytest.approx(ranking.power.sum(), rel=1e-5)
 
 
 def test_the_expected_llr_is_the_divergence_from_target_to_null(classes):
-    model = oracles.Model(0.8, None, 0.012, 0.003)
+    model = oracles.Densities(0.8, None, 0.012, 0.003)
     wanted = oracles.expectation(lambda x: oracles.llr(x, model), 0.012, 0.8)
     power = rank_features(*classes, PIXEL, criterion="ellr", beta=0.8).power
     assert power[0] == pytest.approx(wanted, rel=0.05)
