@@ -11,7 +11,20 @@ CALTECH_DOI = "10.22002/D1.20086"
 
 
 def download_caltech101(url: str | None = None, sha256: str | None = None) -> Path:
-    """Give the path of Caltech101's zip in the cache, after downloading and checking it."""
+    """Download Caltech101 into the cache, unless a sound copy is there.
+
+    Parameters
+    ----------
+    url : str, optional
+        A mirror of ``caltech-101.zip``. By default, CaltechDATA's copy.
+    sha256 : str, optional
+        The checksum that the file must have. By default, that of CaltechDATA's copy.
+
+    Returns
+    -------
+    Path
+        The zip file.
+    """
     import pooch
 
     url, sha256 = url or CALTECH_URL, sha256 or CALTECH_SHA256

@@ -13,7 +13,19 @@ from v1circuits.imaging.images import image_digest
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Images (paths or arrays), with `labels` that index `classes`."""
+    """Images, each with its class.
+
+    Attributes
+    ----------
+    name : str
+        What reports call it.
+    classes : tuple of str
+        The classes' names.
+    images : list
+        Paths or arrays.
+    labels : ndarray (image,)
+        Each image's index into `classes`.
+    """
 
     name: str
     classes: tuple[str, ...]
@@ -31,7 +43,22 @@ class Dataset:
     def split(
         self, n_train: int = 30, n_test: int = 50, seed: int = 0, run: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the indices of `n_train` random images a class, and of up to `n_test` others."""
+        """Draw training and test images at random from each class.
+
+        Parameters
+        ----------
+        n_train : int
+            Training images a class.
+        n_test : int
+            The most test images a class. They are drawn from the rest.
+        seed, run : int
+            Together they decide the draw.
+
+        Returns
+        -------
+        train, test : ndarray of int
+            Indices into `images`, class by class.
+        """
         self.require(n_train + 1, f"training on {n_train} and testing on the rest")
         rng = np.random.default_rng([seed, run])
         train, test = [], []
@@ -43,12 +70,33 @@ class Dataset:
         return np.concatenate(train), np.concatenate(test)
 
     def take(self, indices: Iterable[int]) -> tuple[list, np.ndarray]:
-        """Give those images and their labels."""
+        """Give some of the images, and their labels.
+
+        Parameters
+        ----------
+        indices : iterable of int
+            Indices into `images`.
+
+        Returns
+        -------
+        images : list
+            Paths or arrays, in the order given.
+        labels : ndarray (image,)
+            Their indices into `classes`.
+        """
         chosen = list(indices)
         return [self.images[index] for index in chosen], self.labels[chosen]
 
     def require(self, least: int, purpose: str) -> None:
-        """Refuse the data if a class has fewer than `least` images."""
+        """Refuse the data if a class has fewer than `least` images.
+
+        Parameters
+        ----------
+        least : int
+            The images that each class needs.
+        purpose : str
+            What needs them, for the error's message.
+        """
         counts = np.bincount(self.labels, minlength=len(self.classes))
         if counts.min() < least:
             others = np.count_nonzero(counts < least) - 1

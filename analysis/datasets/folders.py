@@ -18,8 +18,16 @@ _CALTECH = "101_ObjectCategories"
 def load_dataset(source: PathLike | Dataset | None = None) -> Dataset:
     """Open a folder, zip or tar file that holds one folder of images for each class.
 
-    Caltech101 may be given as its zip, its tar.gz, its folder or a folder above that. With no
-    `source`, it is downloaded into the cache.
+    Parameters
+    ----------
+    source : path or Dataset, optional
+        Caltech101 may be given as its zip, its tar.gz, its folder or a folder above that. By
+        default it is downloaded into the cache.
+
+    Returns
+    -------
+    Dataset
+        The images' paths, and their classes. An archive is unpacked into the cache.
     """
     if isinstance(source, Dataset):
         return source

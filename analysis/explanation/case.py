@@ -21,10 +21,18 @@ class Explanation:
 
     Attributes
     ----------
-    picture : the image in RGB, scaled for display.
-    saliency : the top-down saliency for `label`, at that size. None if the model carries none.
-    uses_saliency : whether the scores were computed from those cells.
-    matches : the prototypes that added most to the score, the strongest first.
+    picture : ndarray (y, x, RGB)
+        The image, scaled for display.
+    label : str
+        The class.
+    scores : dict of str to float
+        Every class's score.
+    saliency : ndarray (y, x) or None
+        The top-down saliency for `label`, at the picture's size. None if the model carries none.
+    uses_saliency : bool
+        Whether the scores were computed from those cells.
+    matches : list of Match
+        The prototypes that added most to the score, the strongest first.
     """
 
     picture: np.ndarray
@@ -38,7 +46,24 @@ class Explanation:
 def explain(
     classifier: Classifier, image: ImageSource, label: Any = None, top: int = 6
 ) -> Explanation:
-    """Make the case for `label`, which by default is the predicted class."""
+    """Make the case for one class in one image.
+
+    Parameters
+    ----------
+    classifier : Classifier
+        From `v1circuits.train` or `v1circuits.load_model`.
+    image : path or ndarray
+        One picture.
+    label : str, optional
+        The class. By default, the predicted one.
+    top : int
+        The most prototypes to list.
+
+    Returns
+    -------
+    Explanation
+        The scores, the saliency and the matches.
+    """
     circuit, readout = classifier.circuit, classifier.readout
     row, blocks = LayerReader(circuit)(image)
     names = [str(name) for name in readout.classes]

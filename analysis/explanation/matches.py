@@ -18,11 +18,24 @@ from v1circuits.spec.circuit import Circuit
 
 
 class Match(NamedTuple):
-    """A prototype's `evidence` for the class, and the `box` where it matched best.
+    """A prototype that spoke for the class, and where it matched best.
 
-    It is `present` if it matched better than in the average training image: a poor match to
-    another class's prototype is evidence too. That is None where C2 says how patches differ from
-    a prototype, not how well they match. `origin` is the class that it was sampled from.
+    Attributes
+    ----------
+    population : str
+        The output population that holds its features.
+    prototype : int
+        Its index there.
+    evidence : float
+        What it added to the class's score.
+    present : bool or None
+        Whether it matched better than in the average training image: a poor match to another
+        class's prototype is evidence too. None where C2 says how patches differ from a prototype,
+        not how well they match.
+    box : (top, left, bottom, right)
+        The patch that it read, as fractions of the image.
+    origin : str or None
+        The class that it was sampled from, in a top-down model.
     """
 
     population: str

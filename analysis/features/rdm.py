@@ -10,10 +10,25 @@ _BLOCK = 2**23
 
 
 def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
-    """Give the representational dissimilarity matrix of (images, features) responses.
+    """Give the representational dissimilarity matrix of some responses.
 
-    "correlation" is one less Pearson's r, and "cosine" one less the cosine. Under either, a row
-    with no pattern (a blank image's) is at 0 from another such, and at 1 from all the rest.
+    Parameters
+    ----------
+    rows : ndarray (image, feature)
+        The responses.
+    metric : {"correlation", "cosine", "euclidean"}
+        The first is one less Pearson's r, and the second one less the cosine. Under either, a row
+        with no pattern (a blank image's) is at 0 from another such, and at 1 from all the rest.
+
+    Returns
+    -------
+    ndarray (image, image)
+        Symmetric, with 0 on the diagonal, as float32.
+
+    Examples
+    --------
+    >>> dissimilarity(np.array([[0, 0], [3, 4]]), "euclidean").tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
     """
     check_rdm(metric, len(rows))
     centre = rows.mean(axis=1, keepdims=True, dtype=float) if metric == "correlation" else 0.0

@@ -38,16 +38,39 @@ def features(
 
     Parameters
     ----------
-    layer
+    images
+        A path, an array, a stack, a list or a folder.
+    model : Circuit, str or path
+        A circuit, a shipped model's name or a wiring file.
+    layer : str or iterable of str, optional
         "S1", "C1", "S2", "C2" or a population's name. By default, the model's output.
-    labels
+    labels : array_like (image,), optional
         Only top-down models need them. A folder of classes gives its own.
-    grid
-        How sheets are made one size for images of any shape: see `LayerReader`.
-    rdm
+    grid : int or "native", optional
+        How sheets are made one size for images of any shape. By default each is averaged onto the
+        cells that a square image has. A number n averages it onto n × n cells at most, and "native"
+        leaves it as it is.
+    rdm : str, optional
         Also give the dissimilarity matrix, under this metric of `dissimilarity`.
-    out
+    out : path, optional
         Also save the result to this ``.npz`` or ``.mat`` file.
+    n_prototypes : int, optional
+        How many prototypes to learn, instead of the model's own number.
+    c2 : {"limited", "global"}, optional
+        Where C2 pools, instead of the model's own choice.
+    seed : int
+        Decides what learning samples from the images.
+    n_jobs : int, optional
+        Threads. -1 is every core.
+    scheduler : str, optional
+        The address of a Dask cluster to spread the work over.
+    progress : bool
+        Show the time left.
+
+    Returns
+    -------
+    Features
+        Its ``values`` are on (image, feature).
     """
     circuit = configure(get_circuit(model), n_prototypes, c2)
     names = None if layer is None else find_layers(circuit, layer)

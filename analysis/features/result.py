@@ -18,14 +18,24 @@ MAX_MAT_BYTES = 2**31 - 1024  # For one variable, in the format that SciPy write
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """One row of `values` for each of `files`.
+    """A layer's responses to a set of images.
 
     Attributes
     ----------
-    blocks : the population, scale, channels, height and width of each run of columns, in order.
-    circuit : the wiring, with the weights that it learned from these images.
-    labels : the classes, if any were given.
-    rdm : the dissimilarity of each pair of rows under `metric`, if that was asked for.
+    values : ndarray (image, feature)
+        One row for each of `files`.
+    files : list of str
+        The images' names.
+    blocks : list of tuple
+        The population, scale, channels, height and width of each run of columns, in order.
+    circuit : Circuit
+        The wiring, with the weights that it learned from these images.
+    labels : ndarray (image,) or None
+        The classes, if any were given.
+    rdm : ndarray (image, image) or None
+        The dissimilarity of each pair of rows, if that was asked for.
+    metric : str or None
+        The metric of `rdm`.
     """
 
     values: np.ndarray
@@ -37,7 +47,13 @@ class Features:
     metric: str | None = None
 
     def save(self, path: PathLike) -> None:
-        """Write a ``.npz`` or ``.mat`` file, whole or not at all."""
+        """Write a ``.npz`` or ``.mat`` file, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            Its suffix decides the format. A ``.mat`` file holds no matrix past 2 GB.
+        """
         check_output(path, self.values.nbytes)
         fields = {
             "format": "v1circuits-features",

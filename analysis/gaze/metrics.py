@@ -6,14 +6,47 @@ from v1circuits.errors import DataError
 
 
 def shuffled_auc(saliency: np.ndarray, fixations: np.ndarray, others: np.ndarray) -> float:
-    """The chance that a fixation outranks one made on another image. Ties count a half."""
+    """The chance that a fixation outranks one made on another image. Ties count a half.
+
+    Parameters
+    ----------
+    saliency : ndarray (y, x)
+        The map, at the image's size.
+    fixations : ndarray (fixation, 2)
+        Whole (y, x) pixels, counted from 0.
+    others : ndarray (fixation, 2)
+        The fixations on other images, in the same form.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where chance is 0.5.
+
+    Examples
+    --------
+    >>> shuffled_auc(np.eye(2), np.array([[0, 0]]), np.array([[0, 1], [1, 1]]))
+    0.75
+    """
     positives, negatives = _at(saliency, fixations), np.sort(_at(saliency, others))
     below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / (2 * len(negatives)))
 
 
 def auc_judd(saliency: np.ndarray, fixations: np.ndarray) -> float:
-    """The area under the ROC curve against unfixated pixels, with a threshold at each fixation."""
+    """The area under the ROC curve against unfixated pixels, with a threshold at each fixation.
+
+    Parameters
+    ----------
+    saliency : ndarray (y, x)
+        The map, at the image's size.
+    fixations : ndarray (fixation, 2)
+        Whole (y, x) pixels, counted from 0.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where chance is 0.5.
+    """
     positives = np.sort(_at(saliency, fixations))
     unfixated = np.ones(saliency.shape, bool)
     unfixated[_pixels(saliency, fixations)] = False
@@ -26,7 +59,25 @@ def auc_judd(saliency: np.ndarray, fixations: np.ndarray) -> float:
 
 
 def nss(saliency: np.ndarray, fixations: np.ndarray) -> float:
-    """Normalized scanpath saliency: the map's mean z-score at the fixations. A flat map gives 0."""
+    """Normalized scanpath saliency: the map's mean z-score at the fixations. A flat map gives 0.
+
+    Parameters
+    ----------
+    saliency : ndarray (y, x)
+        The map, at the image's size.
+    fixations : ndarray (fixation, 2)
+        Whole (y, x) pixels, counted from 0.
+
+    Returns
+    -------
+    float
+        In standard deviations of the map.
+
+    Examples
+    --------
+    >>> nss(np.eye(2), np.array([[0, 0]]))
+    1.0
+    """
     if saliency.min() == saliency.max():
         return 0.0
     mean, spread = saliency.mean(dtype=float), saliency.std(dtype=float)

@@ -12,10 +12,19 @@ _OSIE_SOURCE = "the data folder of https://github.com/NUS-VIP/predicting-human-g
 
 
 def load_osie(folder: str | Path, first: int = 1001, last: int = 1700) -> list[Trial]:
-    """Read the OSIE images numbered first to last (Xu, Jiang, Wang, Kankanhalli & Zhao 2014).
+    """Read the OSIE data set (Xu, Jiang, Wang, Kankanhalli & Zhao 2014).
 
-    The folder, or its `data` folder, holds `stimuli` and `eye/fixations.mat`. Records whose image
-    is missing are passed over.
+    Parameters
+    ----------
+    folder : path
+        It, or its ``data`` folder, holds ``stimuli`` and ``eye/fixations.mat``.
+    first, last : int
+        The numbers of the first and last images to read.
+
+    Returns
+    -------
+    list of Trial
+        One an image. Records whose image is missing are passed over.
     """
     from PIL import Image
     from scipy.io import loadmat

@@ -15,16 +15,34 @@ METRICS = {"shuffled_auc": "Shuffled AUC", "auc_judd": "AUC-Judd", "nss": "NSS"}
 
 @dataclass(frozen=True)
 class Trial:
-    """An image, and every observer's fixations on it as rows of (y, x) pixels, counted from 0."""
+    """An image, and where people looked in it.
+
+    Attributes
+    ----------
+    path : Path
+        The image's file.
+    fixations : ndarray (fixation, 2)
+        Every observer's, as whole (y, x) pixels counted from 0.
+    """
 
     path: Path
     fixations: np.ndarray
 
 
 def score(method: Callable[[np.ndarray], np.ndarray], trials: Sequence[Trial]) -> np.ndarray:
-    """Scores on (image, metric), in the order of METRICS, for a function from RGB to a map.
+    """Score a saliency method on each image of some trials.
 
-    Shuffled AUC takes its negatives from the other trials given here.
+    Parameters
+    ----------
+    method : callable
+        From an image on (y, x, RGB), with values on 0..1, to a map on (y, x) of the same size.
+    trials : sequence of Trial
+        Two or more. Shuffled AUC takes its negatives from the others given here.
+
+    Returns
+    -------
+    ndarray (image, 3)
+        Shuffled AUC, AUC-Judd and NSS, in the order of `METRICS`.
     """
     if len(trials) < 2:
         raise DataError(f"shuffled AUC needs at least 2 images, and there are {len(trials)}")

@@ -31,7 +31,22 @@ def _label_matrix(ax: Axes, names: Sequence[str]) -> None:
 
 @journal()
 def plot_confusion(confusion: np.ndarray, classes: Sequence[str], ax: Axes) -> Axes:
-    """Draw (true, predicted) counts as each row's percentages."""
+    """Draw (true, predicted) counts as each row's percentages.
+
+    Parameters
+    ----------
+    confusion : ndarray (true class, predicted class)
+        Counts of test images.
+    classes : sequence of str
+        The classes' names.
+    ax : matplotlib.axes.Axes
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     percent = 100 * confusion / confusion.sum(axis=1, keepdims=True)
     shown = ax.imshow(percent, cmap="Blues", vmin=0, vmax=100)
     ax.figure.colorbar(shown, ax=ax, label="Share of the true class's images (%)", shrink=0.7)
@@ -46,7 +61,24 @@ def plot_confusion(confusion: np.ndarray, classes: Sequence[str], ax: Axes) -> A
 
 @journal()
 def plot_dissimilarity(rdm: np.ndarray, names: Sequence[str], metric: str, ax: Axes) -> Axes:
-    """Draw a dissimilarity matrix."""
+    """Draw a dissimilarity matrix.
+
+    Parameters
+    ----------
+    rdm : ndarray (image, image)
+        From `~v1circuits.analysis.features.dissimilarity`.
+    names : sequence of str
+        The images' names. Past 120, they are left out.
+    metric : str
+        For the colour bar's label.
+    ax : matplotlib.axes.Axes
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     shown = ax.imshow(rdm, interpolation="antialiased")
     ax.figure.colorbar(shown, ax=ax, label=f"{metric.capitalize()} distance", shrink=0.7)
     _label_matrix(ax, names)
@@ -55,7 +87,22 @@ def plot_dissimilarity(rdm: np.ndarray, names: Sequence[str], metric: str, ax: A
 
 @journal()
 def matrix_figure(n: int, title: str) -> tuple[Figure, Axes]:
-    """An empty figure with room for the labels of an n × n matrix."""
+    """An empty figure with room for the labels of an n × n matrix.
+
+    Parameters
+    ----------
+    n : int
+        The matrix's rows.
+    title : str
+        Shown above it.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        From 4 to 10 inches tall.
+    ax : matplotlib.axes.Axes
+        Its one panel.
+    """
     side = float(np.clip(3.2 + 0.12 * n, 4, 10))
     figure, ax = new_figure(size=(side + 0.8, side))
     ax.set_title(literal(title))
@@ -64,7 +111,20 @@ def matrix_figure(n: int, title: str) -> tuple[Figure, Axes]:
 
 @journal()
 def explanation_figure(why: Explanation, title: str = "") -> Figure:
-    """The image with its best matches, the saliency map and the scores, then each match."""
+    """The image with its best matches, the saliency map and the scores, then each match.
+
+    Parameters
+    ----------
+    why : Explanation
+        From `~v1circuits.analysis.explanation.explain`.
+    title : str
+        Shown before the class, such as the image's name.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A page wide.
+    """
     figure = Figure(figsize=(PAGE, 4.8 if why.matches else 2.6), layout="constrained")
     figure.suptitle(f"{_label(title, 60)}: " * bool(title) + _label(why.label), x=0.01, ha="left")
     rows: Any = figure.subfigures(2, 1, height_ratios=[4, 3]) if why.matches else [figure]

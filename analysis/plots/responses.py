@@ -42,7 +42,18 @@ def _shown(channels: int) -> list[int]:
 
 
 def colours_for(rates: np.ndarray) -> dict[str, Any]:
-    """Rates of either sign get a map that is white at zero."""
+    """Choose a colour scale. Rates of either sign get one that is white at zero.
+
+    Parameters
+    ----------
+    rates : ndarray
+        All that will share the scale.
+
+    Returns
+    -------
+    dict
+        The ``cmap`` and ``norm`` for ``imshow``.
+    """
     finite = rates[np.isfinite(rates)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     reach = max(-low, high)
@@ -63,7 +74,28 @@ def plot_map(
     time: float | None = None,
     **options: Any,
 ) -> Axes:
-    """One channel's rates, each cell at its place in the image. `options` go to ``imshow``."""
+    """Draw one channel's rates, each cell at its place in the image.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    responses : Responses
+        From `v1circuits.simulate`.
+    name : str
+        The population.
+    channel, scale : int
+        Which channel, on which of its sheets.
+    time : float, optional
+        In ms. A time course is shown at the nearest sample, or by default at its end.
+    **options
+        Those of ``imshow``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     rates, layout = _sheet(responses, name, scale, time), responses.layouts[name]
     if not 0 <= channel < len(rates):
         raise DataError(f"{name!r} has the channels 0 to {len(rates) - 1}, not {channel}")
@@ -82,10 +114,24 @@ def plot_map(
 def plot_time_course(
     ax: Axes, responses: Responses, name: str, cells: Iterable[int] | None = None
 ) -> Axes:
-    """The rates of some cells, given by index.
+    """Draw the rates of some cells against time.
 
-    By default, up to four channels at the position of the cell that moves furthest from rest, that
-    cell's among them.
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    responses : Responses
+        From `v1circuits.simulate`, with a duration.
+    name : str
+        The population.
+    cells : iterable of int, optional
+        Indices among its flattened (channel, position) rates. By default, up to four channels at
+        the position of the cell that moves furthest from rest, that cell's among them.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
     """
     if responses.time is None:
         raise DataError("these responses are a steady state: simulate with a duration")
@@ -157,10 +203,23 @@ def response_figure(
     scale: int = 0,
     time: float | None = None,
 ) -> Figure:
-    """Each population's maps, on one colour scale for its channels.
+    """Each population's maps, with up to four channels on one colour scale.
 
-    It shows one `scale`, or a population's coarsest, and a time course at `time` or at its end.
-    By default it leaves out populations of a single cell.
+    Parameters
+    ----------
+    responses : Responses
+        From `v1circuits.simulate`.
+    names : str or iterable of str, optional
+        The populations. By default, the last 40 of those that have more than one cell.
+    scale : int
+        The sheet to show. A population with fewer shows its coarsest.
+    time : float, optional
+        In ms. A time course is shown at the nearest sample, or by default at its end.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A page wide.
     """
     rows: list[list[tuple[str, int, list[int]]]] = []
     free = 0
@@ -217,7 +276,20 @@ def _draw_maps(
 
 @journal()
 def time_course_figure(responses: Responses, names: Iterable[str] | str | None = None) -> Figure:
-    """A panel of `plot_time_course` for each population: by default, each that changes."""
+    """A panel of `plot_time_course` for each population.
+
+    Parameters
+    ----------
+    responses : Responses
+        From `v1circuits.simulate`, with a duration.
+    names : str or iterable of str, optional
+        The populations. By default, the last 40 of those that change.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Up to three panels wide.
+    """
     pictures = responses.info.get("pictures", ())
     names = _names(
         responses, names, lambda n: n not in pictures and np.ptp(responses[n], axis=0).max() > 1e-12

@@ -56,7 +56,13 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 
 @contextmanager
 def journal() -> Iterator[None]:
-    """The style, as a ``with`` block or as the decorator ``@journal()`` on a plot function."""
+    """The style, as a ``with`` block or as the decorator ``@journal()`` on a plot function.
+
+    Yields
+    ------
+    None
+        Matplotlib's settings are the project's until the block ends.
+    """
     with matplotlib.rc_context(_SETTINGS):
         yield
 
@@ -65,27 +71,76 @@ def journal() -> Iterator[None]:
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure and its axes. `size` is in inches, and `options` are those of `Figure.subplots`."""
+    """Make a figure in the project's style, with no pyplot and no display.
+
+    Parameters
+    ----------
+    rows, columns : int
+        The grid of axes.
+    size : (width, height), optional
+        In inches. By default it is a journal's column wide, or its page for several columns.
+    **options
+        Those of `matplotlib.figure.Figure.subplots`.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        With constrained layout.
+    axes : matplotlib.axes.Axes or ndarray of them
+        As ``subplots`` gives them.
+    """
     size = size or (COLUMN if columns == 1 else PAGE, 2.3 * rows)
     figure = Figure(figsize=size, layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
 
 
 def literal(text: object) -> str:
-    """A user's text, which Matplotlib will neither read as mathematics nor hide from a legend."""
+    """A user's text, which Matplotlib will neither read as mathematics nor hide from a legend.
+
+    Parameters
+    ----------
+    text : object
+        Anything that can be printed.
+
+    Returns
+    -------
+    str
+        A label that shows as it was typed.
+    """
     escaped = str(text).replace("$", r"\$")
     return "\u200b" + escaped if escaped.startswith("_") else escaped
 
 
 def plain_ticks(axis: Any) -> None:
-    """Label a logarithmic axis 0.1, 1, 10."""
+    """Label a logarithmic axis 0.1, 1, 10.
+
+    Parameters
+    ----------
+    axis : matplotlib.axis.Axis
+        Such as ``ax.xaxis``.
+    """
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 
 
 @journal()
 def render(figure: Figure, kind: str = "png", dpi: int = 200) -> bytes:
-    """The figure as the bytes of a PNG, SVG or PDF file."""
+    """The figure as the bytes of a PNG, SVG or PDF file.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        What to write.
+    kind : {"png", "svg", "pdf"}
+        The format.
+    dpi : int
+        Dots an inch, for whatever is not drawn as lines and text.
+
+    Returns
+    -------
+    bytes
+        With no date in them, so that the same figure gives the same bytes.
+    """
     if kind not in FORMATS:
         raise DataError(unknown("figure format", kind, FORMATS))
     buffer = BytesIO()
@@ -97,7 +152,17 @@ def render(figure: Figure, kind: str = "png", dpi: int = 200) -> bytes:
 
 
 def save_figure(figure: Figure, path: PathLike, dpi: int = 200) -> None:
-    """Write a PNG, SVG or PDF file, as the suffix says, whole or not at all."""
+    """Write a PNG, SVG or PDF file, as the suffix says, whole or not at all.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        What to write.
+    path : path
+        The file. One that exists is replaced.
+    dpi : int
+        Dots an inch, for whatever is not drawn as lines and text.
+    """
     content = render(figure, Path(path).suffix.lower().lstrip("."), dpi)
     with atomic_write(path) as file:
         file.write(content)

@@ -33,7 +33,24 @@ _VERDICTS = {True: ("#DCEBF5", style.BLACK), False: ("#B84A00", "white"), None: 
 
 @journal()
 def plot_curve(ax: Axes, curve: Curve, label: str | None = None, **line: Any) -> Axes:
-    """Any curve. `line` holds options of `Axes.plot`."""
+    """Draw any tuning curve or time course.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    curve : Curve
+        From a `~v1circuits.analysis.tuning.Probe`, or one of a tuning's ``curves``.
+    label : str, optional
+        For a legend.
+    **line
+        Options of `matplotlib.axes.Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     line.setdefault("marker", "" if curve.parameter == "time" else "o")
     ax.plot(curve.values, curve.responses, label=label and literal(label), **line)
     ax.set(xlabel=literal(_AXES.get(curve.parameter, curve.parameter)), ylabel="Response")
@@ -56,7 +73,22 @@ def _legend(ax: Axes) -> None:
 
 @journal()
 def plot_receptive_field(ax: Axes, field: ReceptiveField, polarity: str = "bright") -> Axes:
-    """The map for "bright" or for "dark" spots. The two share one colour scale."""
+    """Draw the map of a cell's responses to spots.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    field : ReceptiveField
+        A tuning's ``receptive_field``.
+    polarity : {"bright", "dark"}
+        Which spots. The two maps share one colour scale.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     limit = float(np.abs([field.bright, field.dark]).max()) or 1.0
     edge = field.offsets[-1] + (field.offsets[1] - field.offsets[0]) / 2
     responses = {"bright": field.bright, "dark": field.dark}[polarity]
@@ -71,7 +103,20 @@ def plot_receptive_field(ax: Axes, field: ReceptiveField, polarity: str = "brigh
 
 @journal()
 def plot_orientation(ax: Axes, tuning: Tuning) -> Axes:
-    """At high and low contrast, centred on the preferred orientation and each scaled to 1."""
+    """Draw orientation tuning at high and low contrast, centred on the peak and scaled to 1.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    tuning : Tuning
+        From `~v1circuits.analysis.tuning.measure_tuning`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     best = tuning.preferred["orientation"]
     for name, contrast, line in (("orientation", 1, "-"), ("orientation_low", LOW_CONTRAST, "--")):
         curve = tuning.curves[name]
@@ -93,7 +138,20 @@ def plot_orientation(ax: Axes, tuning: Tuning) -> Axes:
 
 @journal()
 def plot_contrast(ax: Axes, tuning: Tuning) -> Axes:
-    """The contrast response, and its Naka–Rushton fit."""
+    """The contrast response, and its Naka–Rushton fit.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    tuning : Tuning
+        From `~v1circuits.analysis.tuning.measure_tuning`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     curve = tuning.curves["contrast"]
     plot_curve(ax, curve, "Measured", linestyle="", zorder=3)
     if not math.isnan(tuning.contrast_fit.c50):
@@ -105,7 +163,18 @@ def plot_contrast(ax: Axes, tuning: Tuning) -> Axes:
 
 @journal()
 def tuning_figure(tuning: Tuning) -> Figure:
-    """Every curve of one cell, on one page."""
+    """Every curve of one cell, on one page.
+
+    Parameters
+    ----------
+    tuning : Tuning
+        From `~v1circuits.analysis.tuning.measure_tuning`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Nine panels, a page wide.
+    """
     figure, grid = new_figure(3, 3, (style.PAGE, 6.4))
     axes, curves = list(grid.flat), tuning.curves
     plot_orientation(axes[0], tuning)
@@ -168,7 +237,20 @@ def _titles(tuning: Tuning) -> list[str]:
 
 @journal()
 def plot_scorecard(ax: Axes, tunings: Sequence[Tuning]) -> Axes:
-    """A column for each cell, beside the macaque's ranges. Failures are dark, and say so."""
+    """A column for each cell, beside the macaque's ranges. Failures are dark, and say so.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    tunings : sequence of Tuning
+        One for each column.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     for row, criterion in enumerate(CRITERIA):
         ax.text(-2.75, row, criterion.name, va="center")
         ax.text(-1.25, row, criterion.target, va="center", color="#555")
@@ -192,7 +274,18 @@ def plot_scorecard(ax: Axes, tunings: Sequence[Tuning]) -> Axes:
 
 
 def scorecard_figure(tunings: Sequence[Tuning]) -> Figure:
-    """`plot_scorecard`, on a figure of the right size."""
+    """`plot_scorecard`, on a figure of the right size.
+
+    Parameters
+    ----------
+    tunings : sequence of Tuning
+        One for each column.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        It widens with the number of cells.
+    """
     figure, ax = new_figure(size=(1.12 * (2.75 + len(tunings)), 3.0))
     plot_scorecard(ax, tunings)
     return figure

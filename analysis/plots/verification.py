@@ -38,7 +38,20 @@ _BACKENDS = {
 
 @journal()
 def plot_errors(ax: Axes, checks: Sequence[Check]) -> Axes:
-    """Each population's errors, beside the tolerances. A risk's complex cells stand together."""
+    """Each population's errors, beside the tolerances. A risk's complex cells stand together.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    checks : sequence of Check
+        A verification's ``checks``. Those of no population are left out.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     rows: dict[str, int] = {}
     points: dict[str | None, list[tuple[int, float]]] = {backend: [] for backend in _BACKENDS}
     failed = []
@@ -67,7 +80,20 @@ def plot_errors(ax: Axes, checks: Sequence[Check]) -> Axes:
 
 @journal()
 def plot_convergence(ax: Axes, records: Sequence[Convergence]) -> Axes:
-    """Complex cells' errors against pool size, with the lines that integration predicts."""
+    """Complex cells' errors against pool size, with the lines that integration predicts.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    records : sequence of Convergence
+        Up to seven of a verification's ``evidence["convergence"]``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     for record, colour in zip(records, PALETTE, strict=False):
         ax.loglog(record.sizes, record.predicted, color=colour, linewidth=0.8)
         ax.loglog(record.sizes, record.errors, "o", color=colour, label=record.risk)
@@ -81,7 +107,20 @@ def plot_convergence(ax: Axes, records: Sequence[Convergence]) -> Axes:
 
 @journal()
 def plot_calibration(ax: Axes, records: Sequence[Calibration]) -> Axes:
-    """How often the target was present, against the posterior cell's rate."""
+    """How often the target was present, against the posterior cell's rate.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    records : sequence of Calibration
+        Up to four of a verification's ``evidence["calibration"]``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for record, marker in zip(records, "os^v", strict=False):
         label = f"β = {record.densities.beta:g}, prior {record.densities.prior:g}"
@@ -95,7 +134,20 @@ def plot_calibration(ax: Axes, records: Sequence[Calibration]) -> Axes:
 
 @journal()
 def plot_image_fit(ax: Axes, fit: ImageFit) -> Axes:
-    """The histogram of one image's Gabor responses, and the densities fitted to it."""
+    """The histogram of one image's Gabor responses, and the densities fitted to it.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw.
+    fit : ImageFit
+        One of a verification's ``evidence["images"]``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The same axes.
+    """
     reach = np.quantile(np.abs(fit.responses), 0.99)
     counts, edges = np.histogram(fit.responses, 41, (-reach, reach))
     density = counts / len(fit.responses) / np.diff(edges)
@@ -116,7 +168,18 @@ def plot_image_fit(ax: Axes, fit: ImageFit) -> Axes:
 
 @journal()
 def verification_figure(result: Verification) -> Figure:
-    """Whichever of those plots a verification has the measurements for."""
+    """Draw every plot that a verification has the measurements for.
+
+    Parameters
+    ----------
+    result : Verification
+        From `~v1circuits.analysis.verification.verify`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A page wide.
+    """
     found = result.evidence
     panels: list = []
     if records := found.get("convergence"):

@@ -54,8 +54,17 @@ def plot_wiring(circuit: Circuit | str, ax: Axes | None = None, formulas: bool =
 
     Parameters
     ----------
-    ax : by default, a new figure of the size that the diagram needs. Other axes get it to scale.
-    formulas : whether each population shows its drive.
+    circuit : Circuit or str
+        A circuit, a shipped circuit's name or a wiring file.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure of the size that the diagram needs. Other axes get it to scale.
+    formulas : bool
+        Whether each population shows its drive.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     circuit = get_circuit(circuit)
     between = [p for p in circuit.projections if p.source != p.target]

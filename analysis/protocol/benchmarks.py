@@ -21,17 +21,27 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """The `scores` of one model's `splits`."""
+    """One model's scores over several random splits.
+
+    Attributes
+    ----------
+    splits : list of Split
+        The splits.
+    scores : list of Score
+        One for each.
+    """
 
     splits: list[Split]
     scores: list[Score]
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The classes' names, in the order of the confusion matrices."""
         return self.splits[0].data.classes
 
     @property
     def accuracies(self) -> list[float]:
+        """Each split's mean per-class accuracy, in percent."""
         return [score.accuracy for score in self.scores]
 
     @property
@@ -50,7 +60,13 @@ class Benchmark:
         return Score(np.sum([score.confusion for score in self.scores], axis=0))
 
     def as_dict(self) -> dict[str, Any]:
-        """What ``v1circuits benchmark --json`` writes."""
+        """Give every score and setting as plain data.
+
+        Returns
+        -------
+        dict
+            What ``v1circuits benchmark --json`` writes.
+        """
         first = self.splits[0]
         rules = [{"rule": type(rule).__name__, **rule.fields()} for rule in first.circuit.learning]
         return {
@@ -95,10 +111,36 @@ def benchmark(
     c2: str | None = None,
     **options: Any,
 ) -> Benchmark:
-    """Run the article's protocol on a folder of classes, or with no `data` on Caltech101.
+    """Run the article's protocol: train and test on random splits of each class.
 
-    Each of `runs` random splits trains on `n_train` images a class, and tests on up to `n_test` of
-    the rest. `options` are those of `score_splits`.
+    Parameters
+    ----------
+    model : Circuit, str or path
+        A circuit, a shipped model's name or a wiring file.
+    data : Dataset or path, optional
+        A folder of classes, as for `~v1circuits.analysis.datasets.load_dataset`. By default,
+        Caltech101.
+    n_train : int
+        Training images a class.
+    n_test : int
+        The most test images a class.
+    runs : int
+        How many splits.
+    seed : int
+        Decides the splits, and what learning samples from them.
+    readout : {"ridge", "svm"}
+        The linear classifier.
+    n_prototypes : int, optional
+        How many prototypes to learn, instead of the model's own number.
+    c2 : {"limited", "global"}, optional
+        Where C2 pools, instead of the model's own choice.
+    **options
+        The ``fresh``, ``n_jobs``, ``scheduler`` and ``progress`` of `score_splits`.
+
+    Returns
+    -------
+    Benchmark
+        Its ``accuracy`` is the mean over classes and splits, in percent.
     """
     for name, value in {"n_train": n_train, "n_test": n_test, "runs": runs}.items():
         if value < 1:

@@ -26,8 +26,25 @@ def cross_validate(
 ) -> Score:
     """Test every image once, with scales, prototypes and readout all learned without it.
 
-    Copies of one image share a fold. `options` are the `n_jobs`, `scheduler` and `progress` of
-    `train`.
+    Parameters
+    ----------
+    model : Circuit, str or path
+        A circuit, a shipped model's name or a wiring file.
+    data : Dataset or path
+        A folder of classes, each with two images or more.
+    folds : int
+        How many parts the images are dealt into. Copies of one image share a fold.
+    seed : int
+        Decides the folds, and what learning samples from them.
+    readout : {"ridge", "svm"}
+        The linear classifier.
+    **options
+        The ``n_jobs``, ``scheduler`` and ``progress`` of `v1circuits.train`.
+
+    Returns
+    -------
+    Score
+        The counts of all the folds together.
     """
     from tqdm import tqdm
 

@@ -14,12 +14,21 @@ from v1circuits.spec.circuit import Circuit
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """Counts of test images on (true class, predicted class), and how they came about.
+    """How a classifier did on test images.
 
     Attributes
     ----------
-    strength, validation : the readout's penalty, and its score within the training images.
-    seconds : how long the split took when it was computed.
+    confusion : ndarray (true class, predicted class)
+        Counts of test images.
+    strength, validation : float or None
+        The readout's penalty, and its score within the training images.
+    seconds : float or None
+        How long the split took when it was computed.
+
+    Examples
+    --------
+    >>> Score(np.array([[90, 0], [5, 5]])).accuracy
+    75.0
     """
 
     confusion: np.ndarray
@@ -47,6 +56,7 @@ def train_and_test(
     seed: list[int],
     options: dict[str, Any],
 ) -> Score:
+    """Train on the images at the indices `seen`, and score those at `unseen`."""
     start = time.perf_counter()
     names = np.array(data.classes)
     with resumable():

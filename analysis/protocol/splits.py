@@ -23,7 +23,23 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One random split of the protocol: everything that its score depends on."""
+    """One random split of the protocol: everything that its score depends on.
+
+    Attributes
+    ----------
+    circuit : Circuit
+        The model, with its learning rules still to apply.
+    data : Dataset
+        The images to draw from.
+    n_train : int
+        Training images a class.
+    n_test : int
+        The most test images a class.
+    seed, run : int
+        Together they decide which images are drawn, and what learning samples from them.
+    readout : {"ridge", "svm"}
+        The linear classifier.
+    """
 
     circuit: Circuit
     data: Dataset
@@ -34,17 +50,42 @@ class Split:
     readout: str = "ridge"
 
     def indices(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the training images, and of the test images."""
+        """Give the images that this split draws.
+
+        Returns
+        -------
+        train, test : ndarray of int
+            Indices into the data's images.
+        """
         return self.data.split(self.n_train, self.n_test, self.seed, self.run)
 
     def compute(self, n_jobs: int | None = -1, progress: bool = False) -> Score:
-        """Train and test, whatever the cache holds."""
+        """Train and test, whatever the cache holds.
+
+        Parameters
+        ----------
+        n_jobs : int, optional
+            Threads. -1 is every core.
+        progress : bool
+            Show the time left.
+
+        Returns
+        -------
+        Score
+            On the test images. It is not stored.
+        """
         options = {"n_jobs": n_jobs, "progress": progress}
         seed = [self.seed, self.run, 1]  # Another stream than the one that chose the images
         return train_and_test(self.circuit, self.data, *self.indices(), self.readout, seed, options)
 
     def recall(self) -> Score | None:
-        """Give the score that `keep` stored, if there is one."""
+        """Give the score that `keep` stored, if there is one.
+
+        Returns
+        -------
+        Score or None
+            None if the cache has no sound copy.
+        """
         with suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(self._path().read_bytes())
             if stored.pop("version") == FORMAT_VERSION:
@@ -52,7 +93,13 @@ class Split:
         return None
 
     def keep(self, score: Score) -> None:
-        """Store a finished score in the cache, unless that cannot be written."""
+        """Store a finished score in the cache, unless that cannot be written.
+
+        Parameters
+        ----------
+        score : Score
+            What `compute` gave.
+        """
         stored = {**vars(score), "confusion": score.confusion.tolist(), "version": FORMAT_VERSION}
         with suppress(OSError), atomic_write(self._path()) as file:
             file.write(json.dumps(stored).encode())
@@ -73,7 +120,25 @@ def score_splits(
 ) -> list[Score]:
     """Score splits of any models: a benchmark's runs, or the rows of a table.
 
-    Each score is kept as it is finished and, unless `fresh`, is never computed again.
+    Each score is kept in the cache as it is finished.
+
+    Parameters
+    ----------
+    splits : sequence of Split
+        What to score.
+    fresh : bool
+        Compute again those that the cache holds.
+    n_jobs : int, optional
+        Threads. -1 is every core.
+    scheduler : str, optional
+        The address of a Dask cluster to spread the work over.
+    progress : bool
+        Show the time left.
+
+    Returns
+    -------
+    list of Score
+        One for each split, in order.
     """
     from tqdm import tqdm
 

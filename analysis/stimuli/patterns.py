@@ -27,7 +27,18 @@ Stimulus: TypeAlias = Callable[..., np.ndarray]
 
 
 def blank(size: Size) -> np.ndarray:
-    """The mean grey."""
+    """The mean grey.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+
+    Returns
+    -------
+    ndarray (y, x)
+        0.5 everywhere, as float32.
+    """
     return np.full(image_shape(size), MEAN, np.float32)
 
 
@@ -42,6 +53,30 @@ def grating(
     centre: Point = None,
 ) -> np.ndarray:
     """A sinusoidal grating: a disc of it with `diameter`, and an annulus with `inner` too.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    orientation : float
+        Of the bars, in degrees anticlockwise from horizontal.
+    frequency : float
+        In cycles a pixel, up to 0.5.
+    phase : float
+        In degrees. At 0 a bright bar lies on the centre.
+    contrast : float
+        Michelson's, from -1 to 1. A negative one swaps bright and dark.
+    diameter : float
+        Of the disc that holds the pattern, in pixels.
+    inner : float
+        The diameter of a grey hole in that disc, in pixels.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
 
     Examples
     --------
@@ -65,7 +100,34 @@ def plaid(
     diameter: float = math.inf,
     centre: Point = None,
 ) -> np.ndarray:
-    """A grating plus a mask, turned by `mask_angle`, whose phase is `mask_speed` times its own."""
+    """A grating plus a mask.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    orientation : float
+        Of the bars, in degrees anticlockwise from horizontal.
+    frequency : float
+        In cycles a pixel, up to 0.5.
+    phase : float
+        In degrees. At 0 a bright bar lies on the centre.
+    contrast, mask_contrast : float
+        Michelson's, of each grating. Their magnitudes must add up to 1 or less.
+    mask_angle : float
+        The mask's orientation less the grating's, in degrees.
+    mask_speed : float
+        The mask's phase as a multiple of the grating's, and so its relative speed of drift.
+    diameter : float
+        Of the disc that holds the pattern, in pixels.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
+    """
     y, x = coordinates(size, centre)
     test = sinusoid(y, x, orientation, frequency, phase, contrast)
     angle = orientation + number("mask_angle", mask_angle)
@@ -93,7 +155,38 @@ def centre_surround(
     outer: float = math.inf,
     centre: Point = None,
 ) -> np.ndarray:
-    """A disc of grating, a `gap`, and out to `outer` a grating turned by `surround_angle`."""
+    """A disc of grating, a gap, and a surround with its own angle and contrast.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    orientation : float
+        Of the bars, in degrees anticlockwise from horizontal.
+    frequency : float
+        In cycles a pixel, up to 0.5.
+    phase : float
+        In degrees. At 0 a bright bar lies on the centre.
+    contrast : float
+        Michelson's, of the disc, from -1 to 1.
+    diameter : float
+        Of the central disc, in pixels.
+    surround_contrast : float
+        Michelson's, of the surround, from -1 to 1.
+    surround_angle : float
+        The surround's orientation less the disc's, in degrees.
+    gap : float
+        The width of the grey ring between them, in pixels.
+    outer : float
+        The surround's outer diameter, in pixels.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
+    """
     y, x = coordinates(size, centre)
     disc = sinusoid(y, x, orientation, frequency, phase, contrast) * annulus(y, x, diameter)
     angle = orientation + number("surround_angle", surround_angle)
@@ -111,7 +204,28 @@ def bar(
     contrast: float = 1.0,
     centre: Point = None,
 ) -> np.ndarray:
-    """A bright or dark bar, moved sideways by `offset` pixels."""
+    """A bright or dark bar.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    orientation : float
+        In degrees anticlockwise from horizontal.
+    width, length : float
+        In pixels.
+    offset : float
+        How far it is moved sideways from the centre, in pixels.
+    contrast : float
+        From -1, which is black, to 1, which is white.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
+    """
     y, x = coordinates(size, centre)
     across, along = rotate(y, x, orientation)
     across = across - number("offset", offset)
@@ -127,7 +241,26 @@ def spot(
     contrast: float = 1.0,
     centre: Point = None,
 ) -> np.ndarray:
-    """A uniform bright or dark disc, or with `inner` an annulus."""
+    """A uniform bright or dark disc, or with `inner` an annulus.
+
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    diameter : float
+        In pixels.
+    inner : float
+        The diameter of a grey hole in that disc, in pixels.
+    contrast : float
+        From -1, which is black, to 1, which is white.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
+    """
     y, x = coordinates(size, centre)
     return as_image(number("contrast", contrast, -1, 1) * annulus(y, x, diameter, inner))
 
@@ -141,9 +274,29 @@ def noise(
     diameter: float = math.inf,
     centre: Point = None,
 ) -> np.ndarray:
-    """Gaussian noise whose amplitude falls as ``frequency ** -slope``: 0 is white and 1 is pink.
+    """Gaussian or binary noise.
 
-    `contrast` is three standard deviations, where it is clipped. `binary` keeps only the sign.
+    Parameters
+    ----------
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    contrast : float
+        That of three standard deviations, where the noise is clipped. From -1 to 1.
+    slope : float
+        Amplitude falls as ``frequency ** -slope``, so 0 is white and 1 is pink. From -4 to 4.
+    binary : bool
+        Keep only the sign.
+    seed : int
+        The same seed gives the same image.
+    diameter : float
+        Of the disc that holds the pattern, in pixels.
+    centre : (y, x), optional
+        In pixels. By default, the image's middle.
+
+    Returns
+    -------
+    ndarray (y, x)
+        Grey levels on 0..1, as float32.
     """
     y, x = coordinates(size, centre)
     values = np.random.default_rng(whole("seed", seed, 0)).standard_normal((y.size, x.size))
@@ -165,7 +318,27 @@ def drifting(
     phase: float = 0.0,
     **settings: Any,
 ) -> np.ndarray:
-    """A `grating`, `plaid` or `centre_surround` on (frame, y, x), with `frames` in each cycle.
+    """The frames of a stimulus whose phase advances.
+
+    Parameters
+    ----------
+    stimulus : callable
+        `grating`, `plaid`, `centre_surround`, or another function of a size and a phase.
+    size : int or (height, width)
+        The image's side, or its height and width, in pixels.
+    frames : int
+        How many make one cycle.
+    cycles : int
+        How many times the cycle is shown.
+    phase : float
+        That of the first frame, in degrees.
+    **settings
+        The other arguments of `stimulus`.
+
+    Returns
+    -------
+    ndarray (frames * cycles, y, x)
+        Grey levels on 0..1.
 
     Examples
     --------

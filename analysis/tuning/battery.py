@@ -36,12 +36,26 @@ class Tuning:
 
     Attributes
     ----------
-    kind : "simple" or "complex": what the cell is wired to be, and so what F1/F0 should show.
-    baseline : its rate before a blank screen, which has been taken off every response.
-    preferred : the "orientation", "frequency" and "phase" of its best grating.
-    harmonic : "F0", or "F1" for a nearly linear cell: what its curves to drifting gratings hold.
-    curves : "orientation", "orientation_low", "frequency", "phase", "contrast", "size", "annulus",
+    circuit : str
+        The circuit's name.
+    site : Site
+        Which cell was recorded, and where on the screen it looks.
+    backend : str
+        What ran it.
+    kind : {"simple", "complex"}
+        What the cell is wired to be, and so what F1/F0 should show.
+    baseline : float
+        Its rate before a blank screen, which has been taken off every response.
+    preferred : dict of str to float
+        The "orientation" (degrees), "frequency" (cycles a pixel) and "phase" (degrees) of its best
+        grating.
+    harmonic : {"F0", "F1"}
+        What its curves to drifting gratings hold: F1 for a nearly linear cell.
+    curves : dict of str to Curve
+        "orientation", "orientation_low", "frequency", "phase", "contrast", "size", "annulus",
         "test" and "plaid", and from Brian2 also "drift" and "onset".
+    receptive_field : ReceptiveField
+        Its responses to bright and dark spots.
     """
 
     circuit: str
@@ -56,11 +70,13 @@ class Tuning:
 
     @property
     def label(self) -> str:
+        """The circuit's name, and the population's where that differs."""
         name = self.site.population
         return name if name == self.circuit else f"{self.circuit} {name}"
 
     @cached_property
     def contrast_fit(self) -> measures.NakaRushton:
+        """The Naka–Rushton fit to the contrast curve."""
         return measures.fit_naka_rushton(*self._points("contrast"))
 
     @cached_property
@@ -88,7 +104,13 @@ class Tuning:
         return found
 
     def save(self, path: PathLike) -> None:
-        """Write it for `numpy.load`, as "contrast/values", "contrast/responses" and so on."""
+        """Write it for `numpy.load`, as "contrast/values", "contrast/responses" and so on.
+
+        Parameters
+        ----------
+        path : path
+            The ``.npz`` file, which is written whole or not at all.
+        """
         groups: dict[str, Any] = {name: curve._asdict() for name, curve in self.curves.items()}
         groups["receptive_field"] = self.receptive_field._asdict()
         groups |= {"site": self.site._asdict(), "preferred": self.preferred}
@@ -116,8 +138,19 @@ def measure_tuning(
 
     Parameters
     ----------
-    circuit, population, cell : as for `Probe`, whose ``backend`` is "brian2" by default.
-    kind : "simple" or "complex". By default a cell is complex if it pools its excitation.
+    circuit : Circuit, str or path
+        A circuit, a shipped circuit's name or a wiring file.
+    population : str, optional
+        By default, the circuit's first output.
+    kind : {"simple", "complex"}, optional
+        By default a cell is complex if it pools its excitation.
+    **cell
+        The ``channel``, ``scale``, ``position``, ``size`` and ``backend`` of `Probe`.
+
+    Returns
+    -------
+    Tuning
+        The curves, and their measures.
 
     Examples
     --------

@@ -43,7 +43,21 @@ CRITERIA = (
 
 
 class ScorecardRow(NamedTuple):
-    """One row. `passed` is None where the backend cannot run the test. A NaN `value` fails."""
+    """One of a cell's measures, beside the macaque's range.
+
+    Attributes
+    ----------
+    name : str
+        The measure, as a table shows it.
+    value : float
+        The cell's. NaN fails.
+    target : str
+        The range that passes, in words.
+    source : str
+        Where that range comes from.
+    passed : bool or None
+        None where the backend cannot run the test.
+    """
 
     name: str
     value: float
@@ -53,6 +67,7 @@ class ScorecardRow(NamedTuple):
 
     @property
     def shown(self) -> str:
+        """The value as a table shows it, or why there is none."""
         if self.passed is None:
             return "needs Brian2"
         if math.isnan(self.value):
@@ -64,11 +79,23 @@ class ScorecardRow(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        """One of "pass", "FAIL" and "not run"."""
         return {True: "pass", False: "FAIL", None: "not run"}[self.passed]
 
 
 def scorecard(tuning: Tuning) -> list[ScorecardRow]:
-    """A row for each of the `CRITERIA`."""
+    """Hold a cell's measures to the ranges of macaque V1.
+
+    Parameters
+    ----------
+    tuning : Tuning
+        From `measure_tuning`.
+
+    Returns
+    -------
+    list of ScorecardRow
+        One for each criterion.
+    """
     scores, found = [], dict(tuning.measures)
     if not found["r_squared"] >= 0.9:  # The parameters of a bad fit say nothing of the cell.
         found["exponent"] = found["c50"] = math.nan
@@ -84,14 +111,36 @@ def scorecard(tuning: Tuning) -> list[ScorecardRow]:
 
 
 def tally(scores: Sequence[ScorecardRow]) -> str:
-    """Such as "7 of 9 pass"."""
+    """Count a scorecard's passes.
+
+    Parameters
+    ----------
+    scores : sequence of ScorecardRow
+        From `scorecard`.
+
+    Returns
+    -------
+    str
+        Such as "7 of 9 pass".
+    """
     run = [score.passed for score in scores if score.passed is not None]
     skipped = len(scores) - len(run)
     return f"{sum(run)} of {len(run)} pass" + f", {skipped} not run" * bool(skipped)
 
 
 def scorecard_table(tunings: Sequence[Tuning]) -> str:
-    """Several cells' scorecards side by side, as a Markdown table."""
+    """Several cells' scorecards side by side, as a Markdown table.
+
+    Parameters
+    ----------
+    tunings : sequence of Tuning
+        One for each column.
+
+    Returns
+    -------
+    str
+        The table, padded so that it also reads as plain text.
+    """
     cards = [scorecard(tuning) for tuning in tunings]
     labels = [" ".join(t.label.split()) for t in tunings]
     rows = [["Wired as", "", *(t.kind for t in tunings)]]

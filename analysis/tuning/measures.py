@@ -56,6 +56,18 @@ def _fall(x: np.ndarray, y: np.ndarray, level: float) -> float:
 def circular_variance(orientations: ArrayLike, responses: ArrayLike) -> float:
     """0 for a cell that answers one orientation alone, and 1 for one that answers all alike.
 
+    Parameters
+    ----------
+    orientations : array_like (point,)
+        In degrees, in even steps all the way round 180 or 360.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Responses below 0 count as 0.
+
     Examples
     --------
     >>> round(circular_variance([0, 45, 90, 135], [2, 1, 0, 1]), 6)
@@ -65,7 +77,20 @@ def circular_variance(orientations: ArrayLike, responses: ArrayLike) -> float:
 
 
 def preferred_orientation(orientations: ArrayLike, responses: ArrayLike) -> float:
-    """The circular mean, from 0 to 180°."""
+    """The circular mean, from 0 to 180°.
+
+    Parameters
+    ----------
+    orientations : array_like (point,)
+        In degrees, in even steps all the way round 180 or 360.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        In degrees. NaN for a cell with no preference.
+    """
     resultant = _resultant(orientations, responses)
     if not abs(resultant) > 1e-9:
         return math.nan
@@ -73,7 +98,22 @@ def preferred_orientation(orientations: ArrayLike, responses: ArrayLike) -> floa
 
 
 def half_bandwidth(orientations: ArrayLike, responses: ArrayLike, height: float = 2**-0.5) -> float:
-    """Half the width, in degrees, at `height` of the peak. 90 if it never falls so far."""
+    """Half the width, in degrees, at `height` of the peak. 90 if it never falls so far.
+
+    Parameters
+    ----------
+    orientations : array_like (point,)
+        In degrees, in even steps all the way round 180 or 360.
+    responses : array_like (point,)
+        The evoked response at each.
+    height : float
+        A fraction of the peak, between 0 and 1.
+
+    Returns
+    -------
+    float
+        In degrees: the mean of the two sides.
+    """
     if not 0 < height < 1:
         raise DataError(f"height must be a fraction of the peak, between 0 and 1, not {height!r}")
     x, y = _circle(orientations, responses)
@@ -85,13 +125,37 @@ def half_bandwidth(orientations: ArrayLike, responses: ArrayLike, height: float 
 
 
 def orthogonal_ratio(orientations: ArrayLike, responses: ArrayLike) -> float:
-    """The response at right angles to the peak, over the peak."""
+    """The response at right angles to the peak, over the peak.
+
+    Parameters
+    ----------
+    orientations : array_like (point,)
+        In degrees, in even steps all the way round 180 or 360.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
     x, y = _circle(orientations, responses)
     return _ratio(float(np.interp(x[y.argmax()] + 90, x, y, period=180)), y.max())
 
 
 def shape_change(first: ArrayLike, second: ArrayLike) -> float:
-    """The largest gap between two curves, each scaled to a peak of 1: 0 for a mere gain."""
+    """The largest gap between two curves, each scaled to a peak of 1: 0 for a mere gain.
+
+    Parameters
+    ----------
+    first, second : array_like (point,)
+        Evoked responses to the same stimulus values.
+
+    Returns
+    -------
+    float
+        As a fraction of the peak.
+    """
     a, b = _series(first, 3), _series(second, 3)
     if a.shape != b.shape:
         raise DataError(f"curves of {len(a)} and {len(b)} responses cannot be compared")
@@ -101,7 +165,20 @@ def shape_change(first: ArrayLike, second: ArrayLike) -> float:
 
 
 def octave_bandwidth(frequencies: ArrayLike, responses: ArrayLike) -> float:
-    """The full width at half height, in octaves. NaN if either side stays above half."""
+    """The full width at half height, in octaves. NaN if either side stays above half.
+
+    Parameters
+    ----------
+    frequencies : array_like (point,)
+        Above 0, in any unit.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        In octaves.
+    """
     x, y = _curve(frequencies, responses)
     if x[0] <= 0:
         raise DataError(f"frequencies must be above 0, not {x[0]:g}")
@@ -112,7 +189,21 @@ def octave_bandwidth(frequencies: ArrayLike, responses: ArrayLike) -> float:
 
 
 class NakaRushton(NamedTuple):
-    """``r_max * c**exponent / (c**exponent + c50**exponent)``, and the variance it explains."""
+    """The curve ``r_max * c**exponent / (c**exponent + c50**exponent)``.
+
+    Call it with contrasts to get its responses.
+
+    Attributes
+    ----------
+    r_max : float
+        The response at which it saturates.
+    c50 : float
+        The contrast that gives half of that.
+    exponent : float
+        Its steepness.
+    r_squared : float
+        The share of the responses' variance that it explains.
+    """
 
     r_max: float
     c50: float
@@ -128,6 +219,24 @@ def fit_naka_rushton(contrasts: ArrayLike, responses: ArrayLike) -> NakaRushton:
     """The least-squares fit, with c50 from 0.0001 to 100 and the exponent from 0.05 to 10.
 
     It is all NaN for a cell whose response is flat, or never above 0.
+
+    Parameters
+    ----------
+    contrasts : array_like (point,)
+        Four or more, on 0..1.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    NakaRushton
+        The curve, and how well it fits.
+
+    Examples
+    --------
+    >>> c = np.geomspace(0.01, 1, 9)
+    >>> round(fit_naka_rushton(c, c**2 / (c**2 + 0.2**2)).c50, 3)
+    0.2
     """
     from scipy.optimize import least_squares
 
@@ -156,7 +265,20 @@ def fit_naka_rushton(contrasts: ArrayLike, responses: ArrayLike) -> NakaRushton:
 
 
 def first_harmonic(responses: np.ndarray, cycles: int = 1) -> np.ndarray:
-    """F1: the amplitude at the drift's frequency, where the last axis spans whole `cycles`."""
+    """F1: the amplitude at the drift's frequency.
+
+    Parameters
+    ----------
+    responses : ndarray (..., sample)
+        Sampled evenly, at least three times a cycle.
+    cycles : int
+        The whole cycles that the last axis spans.
+
+    Returns
+    -------
+    ndarray (...)
+        In the responses' unit.
+    """
     if not 0 < 2 * cycles < responses.shape[-1]:
         raise DataError(
             f"{responses.shape[-1]} samples cannot span {cycles} cycles: give 3 a cycle"
@@ -168,6 +290,18 @@ def modulation_ratio(responses: ArrayLike, cycles: int = 1) -> float:
     """F1/F0, of responses sampled evenly over whole `cycles` of a drifting grating.
 
     It is π/2 for a half-wave rectifier, 0 for an energy cell and infinite for a linear one.
+
+    Parameters
+    ----------
+    responses : array_like (sample,)
+        Evoked responses, at least three a cycle.
+    cycles : int
+        The cycles that they span.
+
+    Returns
+    -------
+    float
+        Above 1 for a simple cell, and below 1 for a complex one.
     """
     y = _series(responses, 3)
     f0, f1 = abs(float(y.mean())), float(first_harmonic(y, cycles))
@@ -175,13 +309,39 @@ def modulation_ratio(responses: ArrayLike, cycles: int = 1) -> float:
 
 
 def surround_index(diameters: ArrayLike, responses: ArrayLike) -> float:
-    """The share of the peak response that the largest disc takes away."""
+    """The share of the peak response that the largest disc takes away.
+
+    Parameters
+    ----------
+    diameters : array_like (point,)
+        Those of discs of grating, in any unit.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        0 for no suppression, and 1 for a fall to the blank screen's rate.
+    """
     _, y = _curve(diameters, responses)
     return 1 - _ratio(y[-1], y.max())
 
 
 def summation_diameter(diameters: ArrayLike, responses: ArrayLike) -> float:
-    """The smallest disc that gives 95% of the peak response."""
+    """The smallest disc that gives 95% of the peak response.
+
+    Parameters
+    ----------
+    diameters : array_like (point,)
+        Those of discs of grating, in any unit.
+    responses : array_like (point,)
+        The evoked response at each.
+
+    Returns
+    -------
+    float
+        In the unit of `diameters`, interpolated between them.
+    """
     x, y = _curve(diameters, responses)
     if y.max() <= 0:
         return math.nan
@@ -189,12 +349,36 @@ def summation_diameter(diameters: ArrayLike, responses: ArrayLike) -> float:
 
 
 def plaid_ratio(test: float, plaid: float) -> float:
-    """The response to a plaid over that to its preferred grating. Below 1 is suppression."""
+    """The response to a plaid over that to its preferred grating. Below 1 is suppression.
+
+    Parameters
+    ----------
+    test : float
+        The evoked response to the grating alone.
+    plaid : float
+        The evoked response to that grating with a mask.
+
+    Returns
+    -------
+    float
+        NaN unless `test` is above 0.
+    """
     return _ratio(plaid, test)
 
 
 def transient_ratio(responses: ArrayLike) -> float:
-    """The peak of a time course over its last value, which should be the steady one."""
+    """The peak of a time course over its last value, which should be the steady one.
+
+    Parameters
+    ----------
+    responses : array_like (time,)
+        Evoked responses from the stimulus's onset.
+
+    Returns
+    -------
+    float
+        1 for no overshoot, and infinite for a response that ends at 0 or below.
+    """
     y = _series(responses, 3)
     return math.inf if y.max() > 0 >= y[-1] else _ratio(y.max(), y[-1])
 

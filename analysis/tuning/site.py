@@ -23,10 +23,21 @@ class Site(NamedTuple):
 
     Attributes
     ----------
-    cell : its index among the population's flattened (channel, position) rates.
-    position : its row and column on the sheet of its `scale`.
-    centre, width : the (y, x) and side, in pixels, of the patch that is wired to excite or inhibit
-        it. Divisive and whole-field pools do not count.
+    population : str
+        The population that it belongs to.
+    channel, scale : int
+        Its channel, and the index of its sheet.
+    position : (row, column)
+        Its place on that sheet.
+    cell : int
+        Its index among the population's flattened (channel, position) rates.
+    size : int
+        The screen's side, in pixels.
+    centre : (y, x)
+        The middle, in pixels, of the patch that is wired to excite or inhibit it. Divisive and
+        whole-field pools do not count.
+    width : float
+        That patch's side, in pixels.
     """
 
     population: str

@@ -15,9 +15,16 @@ class Check:
 
     Attributes
     ----------
-    group : "algebra", "settling", "pictures", "agreement", "statistics", "images" or "mutations".
-    population, backend : what was run, in the first four groups.
-    detail : where the error was largest, or what it counts.
+    name : str
+        What is claimed.
+    error, tolerance : float
+        It passes if the error is at most the tolerance. NaN fails.
+    group : str
+        "algebra", "settling", "pictures", "agreement", "statistics", "images" or "mutations".
+    population, backend : str or None
+        What was run, in the first four groups.
+    detail : str
+        Where the error was largest, or what it counts.
     """
 
     name: str
@@ -30,6 +37,7 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether the error is within the tolerance."""
         return bool(self.error <= self.tolerance)
 
     def __str__(self) -> str:
@@ -39,12 +47,18 @@ class Check:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """Checks, with those of a circuit's populations in the order that signals reach them.
+    """The checks of one verification. It is true if they all pass.
 
     Attributes
     ----------
-    notes : what the checks leave out, and findings that cannot pass or fail.
-    evidence : the measurements behind the statistical checks, by kind, for plotting.
+    subject : str
+        What was verified.
+    checks : tuple of Check
+        Those of a circuit's populations are in the order that signals reach them.
+    notes : tuple of str
+        What the checks leave out, and findings that cannot pass or fail.
+    evidence : dict
+        The measurements behind the statistical checks, by kind, for plotting.
     """
 
     subject: str
@@ -54,10 +68,12 @@ class Verification:
 
     @property
     def failures(self) -> list[Check]:
+        """The checks that did not pass."""
         return [check for check in self.checks if not check.passed]
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return not self.failures
 
     def __bool__(self) -> bool:
@@ -69,7 +85,13 @@ class Verification:
         return next((check.population for check in self.failures if check.population), None)
 
     def summary(self) -> list[tuple[str, int, int, Check]]:
-        """For each group and backend: its name, passes, checks, and the nearest to failing."""
+        """Count the checks of each group and backend.
+
+        Returns
+        -------
+        list of (str, int, int, Check)
+            For each: its name, its passes, its checks, and the one nearest to failing.
+        """
         groups: dict[str, list[Check]] = {}
         for check in self.checks:
             name = f"{check.group}, {check.backend}" if check.backend else check.group
@@ -80,7 +102,14 @@ class Verification:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data. JSON has no NaN or infinity, so such an error becomes the largest float."""
+        """Give the result as plain data, for JSON.
+
+        Returns
+        -------
+        dict
+            What ``v1circuits verify --json`` writes. JSON has no NaN or infinity, so such an error
+            becomes the largest float.
+        """
         checks = [
             {**vars(c), "error": min(sys.float_info.max, float(c.error)), "passed": c.passed}
             for c in self.checks

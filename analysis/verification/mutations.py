@@ -19,7 +19,23 @@ ClaimsOf = Callable[[Circuit], Mapping[str, Claim]]
 
 
 def mutants(circuit: Circuit) -> Iterator[tuple[str, Circuit]]:
-    """Each projection cut and given each other role, and then the two pools swapped."""
+    """Miswire a circuit in every small way.
+
+    Each projection is cut and given each other role, and then the target and null pools are
+    swapped.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        The sound wiring.
+
+    Yields
+    ------
+    change : str
+        What was done, such as "null_pool->llr cut".
+    mutant : Circuit
+        The circuit with that one change.
+    """
     for projection in circuit.projections:
         if projection.weight:
             yield f"{projection.name} cut", circuit.cut(projection.name)

@@ -23,10 +23,16 @@ class ImageFit(NamedTuple):
 
     Attributes
     ----------
-    responses : a sample of those that are not blank.
-    blank : the share of responses that are 0 but for round-off. No density can fit these.
-    fits : the most likely GGD with beta "estimated", at the "article"'s 0.5, and "gaussian".
-    distances : for each fit, the largest gap between its distribution function and the sample's.
+    name : str
+        The image's name.
+    responses : ndarray (sample,)
+        A sample of those that are not blank.
+    blank : float
+        The share of responses that are 0 but for round-off. No density can fit these.
+    fits : dict of str to GGD
+        The most likely GGD with beta "estimated", at the "article"'s 0.5, and "gaussian".
+    distances : dict of str to float
+        For each fit, the largest gap between its distribution function and the sample's.
     """
 
     name: str

@@ -78,13 +78,11 @@ def convergence(
     }
     checks, records = [], []
     for risk, circuit in circuits.items():
-        source, simple = (
-            single if risk == "enll" else densities,
-            oracles.SIMPLE[oracles.RISKS[risk]],
-        )
+        source = single if risk == "enll" else densities
+        simple = oracles.SIMPLE[oracles.RISKS[risk]]
         limit = oracles.risk(risk, densities)
         deviation = np.sqrt(
-            oracles.mixture_mean(lambda x: (simple(x, densities) - limit) ** 2, source)
+            oracles.mixture_mean(lambda x: (simple(x, densities) - limit) ** 2, source)  # noqa: B023
         )
         rates = np.array([_rates(circuit, x, "complex", "fast") for x in samples[source]])
         errors = np.sqrt(np.mean((rates - limit) ** 2, axis=1))

@@ -39,24 +39,40 @@ def verify(
     progress: bool = False,
     **statistics: Any,
 ) -> Verification:
-    """Hold a circuit to the quantities that it should compute. With none, verify all shipped cells.
+    """Hold a circuit to the quantities that it should compute.
 
     Parameters
     ----------
-    circuit : a Circuit, the name of a shipped one, or a wiring file.
-    expect : for each population to check, one of `QUANTITIES`, or a function from the source's
-        (channel, y, x) responses to its rates. The populations of a shipped circuit have their
-        claims already, even after it has been edited or built on. None lifts one of those.
-    backend : "brian2" or "fast" alone. By default, both.
-    parts : some of `PARTS`. By default all of them, or "algebra" for one circuit, which can also
-        take "mutations".
-    images : real images, as for `find_images`. The GGD is fitted to them, or the circuit is run on
-        them as well as on its own stimuli.
-    source : the population of filter responses: by default "filter", or else the first input.
-    beta, prior, eta, nu : the GGD's shape, the probability of the target, and the prior of eq. 2.
-    alpha, alpha_target, alpha_null : a scale, one for each channel, or the geometry over which
-        eq. 2 estimates it. Those left out are read from a shipped circuit's parameters.
-    threshold : the size of response that the ON and OFF cells ignore.
+    circuit : Circuit, str or path, optional
+        A circuit, a shipped circuit's name or a wiring file. By default, all the shipped cells.
+    expect : mapping, optional
+        For each population to check, one of `QUANTITIES`, or a function from the source's (channel,
+        y, x) responses to its rates. The populations of a shipped circuit have their claims
+        already, even after it has been edited or built on. None lifts one of those.
+    backend : {"brian2", "fast"}, optional
+        By default, both.
+    parts : sequence of str, optional
+        Some of "algebra", "statistics", "images" and "mutations". By default all of them, or
+        "algebra" for one circuit, which can also take "mutations".
+    images : optional
+        Real images, as for `v1circuits.find_images`. The GGD is fitted to them, or the circuit is
+        run on them as well as on its own stimuli.
+    seed : int
+        Decides the random stimuli and samples.
+    progress : bool
+        Show the time left in a terminal, when verifying all the shipped cells.
+    **statistics
+        What the oracles assume. Those left out are read from a shipped circuit's parameters.
+        ``source`` is the population of filter responses: by default "filter", or else the first
+        input. ``beta`` is the GGD's shape, ``prior`` the probability of the target, and ``eta`` and
+        ``nu`` the prior of eq. 2. ``alpha``, ``alpha_target`` and ``alpha_null`` are each a scale,
+        one for each channel, or the geometry over which eq. 2 estimates it. ``threshold`` is the
+        size of response that the ON and OFF cells ignore.
+
+    Returns
+    -------
+    Verification
+        Every check, and the first population that departs from its oracle.
 
     Examples
     --------
