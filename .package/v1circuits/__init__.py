@@ -1,0 +1,1 @@
+../../circuits/__init__.py

@@ -1,0 +1,1 @@
+../../circuits/workers.py
