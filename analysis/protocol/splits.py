@@ -1,11 +1,8 @@
 """Random splits, each scored once and then kept."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -13,12 +10,9 @@ from v1circuits.analysis.datasets import Dataset
 from v1circuits.analysis.protocol.scores import Score, train_and_test
 from v1circuits.learning.readout import check_readout
 from v1circuits.recognition.training import survey
-from v1circuits.runtime.checkpoints import key_of
-from v1circuits.runtime.files import atomic_write, cache_dir
+from v1circuits.runtime.checkpoints import CacheEntry
 from v1circuits.spec.circuit import Circuit
 from v1circuits.workers import spread
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +80,9 @@ class Split:
         Score or None
             None if the cache has no sound copy.
         """
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            stored = json.loads(self._path().read_bytes())
-            if stored.pop("version") == FORMAT_VERSION:
-                return Score(np.array(stored.pop("confusion")), **stored)
+        for stored in self._entry().pieces():
+            numbers = {name: value.item() for name, value in stored.items() if not value.ndim}
+            return Score(stored["confusion"], **numbers)
         return None
 
     def keep(self, score: Score) -> None:
@@ -100,14 +93,11 @@ class Split:
         score : Score
             What `compute` gave.
         """
-        stored = {**vars(score), "confusion": score.confusion.tolist(), "version": FORMAT_VERSION}
-        with suppress(OSError), atomic_write(self._path()) as file:
-            file.write(json.dumps(stored).encode())
+        self._entry().write("score", {k: v for k, v in vars(score).items() if v is not None})
 
-    def _path(self) -> Path:
+    def _entry(self) -> CacheEntry:
         settings = *map(int, (self.n_train, self.n_test, self.seed, self.run)), self.readout
-        key = key_of(self.circuit.fingerprint(), self.data.fingerprint, *settings)
-        return cache_dir(create=False) / "splits" / f"{key}.json"
+        return CacheEntry("splits", self.circuit.fingerprint(), self.data.fingerprint, *settings)
 
 
 def score_splits(

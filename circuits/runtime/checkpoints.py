@@ -53,21 +53,14 @@ def resumable() -> Iterator[None]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class Checkpoint:
-    """The saved pieces of one step of a `resumable` job.
+class CacheEntry:
+    """Arrays on one shelf of the cache, found by everything that they depend on.
 
-    A cache that is full, closed or damaged costs only the chance to resume.
+    A cache that is full, closed or damaged costs only the time to compute them again.
     """
 
-    def __init__(self, *depends_on: object) -> None:
-        self._folder = cache_dir(create=False) / "unfinished" / key_of(*depends_on)
-        self._saved = time.monotonic()
-        if (used := _used.get()) is not None:
-            used.add(self._folder)
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() - self._saved >= INTERVAL
+    def __init__(self, shelf: str, *depends_on: object) -> None:
+        self._folder = cache_dir(create=False) / shelf / key_of(*depends_on)
 
     def pieces(self) -> Iterator[Arrays]:
         with suppress(OSError):
@@ -75,6 +68,25 @@ class Checkpoint:
                 damage = suppress(OSError, ValueError, EOFError, zipfile.BadZipFile)
                 with damage, open(path, "rb") as file:
                     yield dict(np.load(file))
+
+    def write(self, piece: str, arrays: Mapping[str, Any]) -> None:
+        """Store one piece, in place of any of that name."""
+        with suppress(OSError), atomic_write(self._folder / f"{piece}.npz") as file:
+            np.savez(file, **arrays)
+
+
+class Checkpoint(CacheEntry):
+    """The saved pieces of one step of a `resumable` job, which last only until it ends."""
+
+    def __init__(self, *depends_on: object) -> None:
+        super().__init__("unfinished", *depends_on)
+        self._saved = time.monotonic()
+        if (used := _used.get()) is not None:
+            used.add(self._folder)
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._saved >= INTERVAL
 
     def save(self, **arrays: Any) -> None:
         with suppress(OSError):
@@ -84,8 +96,7 @@ class Checkpoint:
                     shutil.rmtree(other, ignore_errors=True)
             needed = sum(np.asarray(array).nbytes for array in arrays.values()) + _SPARE_BYTES
             if shutil.disk_usage(self._folder).free > needed:
-                with atomic_write(self._folder / f"{time.time_ns()}.npz") as file:
-                    np.savez(file, **arrays)
+                self.write(str(time.time_ns()), arrays)
         self._saved = time.monotonic()
 
     def recall(self, compute: Callable[[], np.ndarray]) -> np.ndarray:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,26 @@ def test_finished_splits_are_reused_and_stale_ones_never(small_model, data, trai
     assert len(trained) == 3
     monkeypatch.setattr(checkpoints, "version", lambda: "99")
     assert kept.recall() is None
+
+
+def test_a_kept_score_outlasts_its_job_until_it_is_replaced_or_damaged(small_model, data, cache):
+    split, counts = Split(small_model, data), np.array([[3, 1], [0, 4]])
+    with checkpoints.resumable():
+        split.keep(Score(counts, 0.1, None, 2.5))
+    kept = split.recall()
+    assert kept.confusion.tolist() == counts.tolist()
+    assert json.dumps([kept.strength, kept.validation, kept.seconds]) == "[0.1, null, 2.5]"
+    split.keep(Score(counts.T))
+    assert split.recall().confusion.tolist() == counts.T.tolist()
+    [file] = cache.glob("splits/*/*")
+    file.write_bytes(file.read_bytes()[:100])
+    assert split.recall() is None
+
+
+def test_a_closed_cache_loses_only_the_kept_score(small_model, data, cache):
+    (cache / "splits").touch()
+    result = benchmark(small_model, data, n_train=3, runs=1)
+    assert result.accuracy == 100 and result.splits[0].recall() is None
 
 
 def test_a_bad_image_is_found_before_any_split_is_spent(small_model, data, trained):
