@@ -1,3 +1,4 @@
+from . import backends as backends
 from . import geometry as geometry
 from . import learning as learning
 from . import saliency as saliency
@@ -23,6 +24,7 @@ from .simulation.exposure import learn_by_exposure as learn_by_exposure
 from .simulation.frames import Frames as Frames
 from .simulation.jobs import build as build
 from .simulation.jobs import estimate as estimate
+from .simulation.jobs import schedule as schedule
 from .simulation.jobs import simulate as simulate
 from .simulation.jobs import sweep as sweep
 from .simulation.responses import Responses as Responses

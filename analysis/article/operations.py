@@ -7,10 +7,10 @@ import numpy as np
 from v1circuits.analysis.article.items import Options
 from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.analysis.verification import oracles
-from v1circuits.analysis.verification.algebra import TOLERANCES
+from v1circuits.analysis.verification.algebra import BACKENDS, TOLERANCES
 from v1circuits.analysis.verification.table1 import SETTINGS, all_cells, check_settings
 from v1circuits.geometry import WholeField
-from v1circuits.simulation.jobs import BACKENDS, simulate
+from v1circuits.simulation.jobs import simulate
 
 #: Each operation's name in the article.
 NAMES = {

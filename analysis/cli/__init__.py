@@ -9,7 +9,7 @@ import click
 from v1circuits.errors import V1CircuitsError, unknown
 
 COMMANDS = (
-    *("demo", "simulate", "tuning", "verify", "diagram"),
+    *("demo", "simulate", "tuning", "verify", "diagram", "schedule"),
     *("benchmark", "train", "predict", "features", "wiring"),
     *("saliency", "gaze", "reproduce"),
 )

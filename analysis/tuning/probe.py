@@ -15,30 +15,38 @@ import numpy as np
 from v1circuits.analysis.stimuli import Stimulus, blank, drifting, grating
 from v1circuits.analysis.tuning.measures import first_harmonic
 from v1circuits.analysis.tuning.site import display, find_site, screen_layouts
-from v1circuits.backends.brian.plan import Plan
-from v1circuits.backends.fast import Program
-from v1circuits.backends.fast.cone import Cone
+from v1circuits.backends import Backend, get_backend
 from v1circuits.errors import DataError, LimitError, WiringError, unknown
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.runtime.files import PathLike
-from v1circuits.runtime.threads import thread_map
 from v1circuits.simulation.frames import Frames, positive
-from v1circuits.simulation.jobs import BACKENDS, sweep
+from v1circuits.simulation.jobs import sweep
 from v1circuits.spec.circuit import Circuit
 
 #: The phases that stand for one cycle of drift.
 PHASES = 8
 MAX_STIMULI = 1_000_000
 _BATCH_PIXELS = 20_000_000
-# A sparse synapse costs about as much as 10 in a whole layer, and a layer's overhead 4 million.
-_SPARSE_COST, _LAYER_OVERHEAD, _CONE_BYTES = 10, 4e6, 1e9
 _FRAMES, _ONSET_SAMPLES = 32, 500
 
 
 class Protocol(NamedTuple):
-    """A stimulus, shown at each of the `values` of one `parameter`, with the other `settings` held.
+    """A stimulus, shown at each of some values of one parameter.
 
-    One that has a phase drifts, through `phases` steady states, unless its phase is set or swept.
+    One that has a phase drifts, unless its phase is set or swept.
+
+    Attributes
+    ----------
+    stimulus : callable
+        A function like those of `stimuli`.
+    parameter : str
+        The argument of it that varies.
+    values : array_like, (value,)
+        What that takes in turn.
+    settings : mapping of str to any
+        The arguments that are held.
+    phases : int
+        How many steady states stand for one cycle of drift.
     """
 
     stimulus: Stimulus
@@ -49,12 +57,18 @@ class Protocol(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """Responses above the blank screen's rate, at each of the `values` of a `parameter`.
+    """Responses above the blank screen's rate, at each value of a parameter.
 
     Attributes
     ----------
-    responses : the rate, or for a drifting stimulus its mean over the cycle (F0).
-    modulation : for a drifting stimulus, the amplitude of the first harmonic (F1).
+    parameter : str
+        What was varied, or "time".
+    values : ndarray, (value,)
+        Its values.
+    responses : ndarray, (value,)
+        The rate, or for a drifting stimulus its mean over the cycle (F0).
+    modulation : ndarray, (value,), or None
+        For a drifting stimulus, the amplitude of the first harmonic (F1).
     """
 
     parameter: str
@@ -64,7 +78,15 @@ class Curve(NamedTuple):
 
 
 class ReceptiveField(NamedTuple):
-    """Responses on (y, x) to a bright and to a dark spot, at offsets in pixels from the centre."""
+    """Responses to a small spot at each place around the centre.
+
+    Attributes
+    ----------
+    offsets : ndarray, (place,)
+        From the centre, in pixels, along either axis.
+    bright, dark : ndarray, (y, x)
+        The responses to a bright and to a dark spot.
+    """
 
     offsets: np.ndarray
     bright: np.ndarray
@@ -76,11 +98,18 @@ class Probe:
 
     Parameters
     ----------
-    circuit : a circuit, a shipped circuit's name, or a wiring file.
-    population : by default, the circuit's first output.
-    channel, scale, position : which cell. `position` is its (row, column), by default the middle.
-    backend : "brian2", or "fast", which has steady states but no time.
-    size : the screen's side in pixels. By default it holds all that the cell reads.
+    circuit : Circuit, str or path
+        A circuit, a shipped circuit's name, or a wiring file.
+    population : str, optional
+        By default, the circuit's first output.
+    channel, scale : int
+        The cell's channel and sheet.
+    position : (int, int), optional
+        Its row and column. By default, the middle.
+    backend : {"brian2", "fast", "numpy"} or Backend
+        Only "brian2" has time. The others give steady states.
+    size : int, optional
+        The screen's side in pixels. By default it holds all that the cell reads.
 
     Examples
     --------
@@ -98,12 +127,11 @@ class Probe:
         channel: int = 0,
         scale: int = 0,
         position: tuple[int, int] | None = None,
-        backend: str = "brian2",
+        backend: str | Backend = "brian2",
         size: int | None = None,
     ) -> None:
-        if backend not in BACKENDS:
-            raise WiringError(unknown("backend", backend, BACKENDS))
-        self.circuit, self.backend = get_circuit(circuit), backend
+        self._backend = get_backend(backend)
+        self.circuit, self.backend = get_circuit(circuit), self._backend.name
         population = self.circuit.outputs[0] if population is None else population
         self.site = find_site(self.circuit, population, channel, scale, position, size)
 
@@ -113,34 +141,59 @@ class Probe:
         return float(self.rates([blank(self.site.size)])[0])
 
     def rates(self, images: Iterable[np.ndarray]) -> np.ndarray:
-        """The steady rate for each image of the screen's size. They run in large batches."""
+        """Record the steady rate for each of some images, which run in large batches.
+
+        Parameters
+        ----------
+        images : iterable of ndarray, (y, x)
+            Of the screen's size.
+
+        Returns
+        -------
+        ndarray, (image,)
+        """
         images, batches = iter(images), [np.zeros(0)]
         while batch := list(map(self._display, islice(images, _BATCH_PIXELS // self.site.size**2))):
-            batches.append(self._fast(batch) if self.backend == "fast" else self._sweep(batch)[0])
+            batches.append(self._electrode(batch))
         return self._finite(np.concatenate(batches))
 
     @cached_property
-    def _fast(self) -> Callable[[list[Any]], np.ndarray]:
-        """Only the cell's own synapses if they are few, and otherwise whole layers on all cores."""
-        circuit, name, index = self.circuit, self.site.population, self.site.cell
-        layouts = screen_layouts(circuit, self.site.size)
-        plan = Plan(circuit, layouts, {name: np.array([index])}, _CONE_BYTES)
-        own, whole = plan.census(), Plan(circuit, layouts, {name: None}, 0).census()
-        cheaper = _SPARSE_COST * own.n_synapses < whole.n_synapses + _LAYER_OVERHEAD
-        if cheaper and own.exact and own.bytes < _CONE_BYTES and not circuit.loop([name]):
-            cone = Cone(plan)
-            return lambda batch: cone.run(map(circuit.encode, batch))[name][:, 0]
-        program = Program(circuit, [name])
-        return lambda batch: np.fromiter(
-            thread_map(lambda stimulus: program(stimulus)[name].flat[index], batch), float
-        )
+    def _electrode(self) -> Callable[[Sequence[Any]], np.ndarray]:
+        layouts = screen_layouts(self.circuit, self.site.size)
+        return self._backend.electrode(self.circuit, layouts, self.site.population, self.site.cell)
 
     def curve(self, stimulus: Stimulus, parameter: str, values: Any, **settings: Any) -> Curve:
-        """The curve of one `Protocol`. `stimulus` is a function like those of `stimuli`."""
+        """Record the curve of one `Protocol`.
+
+        Parameters
+        ----------
+        stimulus : callable
+            A function like those of `stimuli`.
+        parameter : str
+            The argument of it that varies.
+        values : array_like, (value,)
+            What that takes in turn.
+        **settings
+            The arguments of `stimulus` that are held.
+
+        Returns
+        -------
+        Curve
+        """
         return self.curves([Protocol(stimulus, parameter, values, settings)])[0]
 
     def curves(self, protocols: Sequence[Protocol]) -> list[Curve]:
-        """The curves of several protocols, all batched together."""
+        """Record the curves of several protocols, all batched together.
+
+        Parameters
+        ----------
+        protocols : sequence of Protocol
+            One for each curve.
+
+        Returns
+        -------
+        list of Curve
+        """
         trials = [self._trials(protocol) for protocol in protocols]
         images = (
             protocol.stimulus(self.site.size, **settings)
@@ -160,9 +213,21 @@ class Probe:
     def onset(
         self, stimulus: Stimulus = grating, duration: float | None = None, **settings: Any
     ) -> Curve:
-        """The time course, in ms, after a stimulus replaces a blank screen. It needs Brian2.
+        """Record the time course after a stimulus replaces a blank screen. It needs Brian2.
 
-        By default it runs until the rate has settled.
+        Parameters
+        ----------
+        stimulus : callable
+            A function like those of `stimuli`.
+        duration : float, optional
+            In ms. By default it runs until the rate has settled.
+        **settings
+            The arguments of `stimulus` that are held.
+
+        Returns
+        -------
+        Curve
+            Its values are times, in ms.
         """
         image = stimulus(self.site.size, **self._held(stimulus, settings))
         length = self._settling() if duration is None else positive("duration", duration)
@@ -176,9 +241,23 @@ class Probe:
         return course
 
     def drift(self, stimulus: Stimulus = grating, hertz: float = 4.0, **settings: Any) -> Curve:
-        """One cycle, in ms, of a stimulus that drifts in real time. It needs Brian2.
+        """Record one cycle of a stimulus that drifts in real time. It needs Brian2.
 
         The cycles before it, which the onset disturbs, are left out.
+
+        Parameters
+        ----------
+        stimulus : callable
+            A function like those of `stimuli`.
+        hertz : float
+            Cycles a second.
+        **settings
+            The arguments of `stimulus` that are held.
+
+        Returns
+        -------
+        Curve
+            Its values are times, in ms.
         """
         if not isinstance(hertz, Real) or not 0.01 <= hertz <= 1000:
             raise DataError(f"hertz must be from 0.01 to 1000, not {hertz!r:.40}")
@@ -195,12 +274,22 @@ class Probe:
         return (8 * max(taus) + 2 * sum(taus)) * (2 if self.circuit.loop(names) else 1)
 
     def _time_course(self, stimulus: Any, duration: float, sample: float) -> Curve:
-        if self.backend == "fast":
+        if not self._backend.dynamic:
             raise WiringError(
-                "the fast path has no time: for a time course, use the brian2 backend"
+                f"the {self.backend} backend has no time: for a time course, use the brian2 backend"
             )
-        rates, times = self._sweep([stimulus], duration=duration, sample=sample)
-        return Curve("time", times, self._evoked(self._finite(rates[0])))
+        name, cell = self.site.population, self.site.cell
+        result = sweep(
+            self.circuit,
+            [stimulus],
+            {name: [cell]},
+            self._backend,
+            duration,
+            sample=sample,
+            strict=False,
+        )
+        assert result.time is not None
+        return Curve("time", result.time, self._evoked(self._finite(result[name][0, :, 0])))
 
     def _held(self, stimulus: Stimulus, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Checked settings, with the stimulus centred on the cell unless they say otherwise."""
@@ -247,11 +336,6 @@ class Probe:
         evoked = rates - self.baseline
         # Round-off on a high baseline must not pass for tuning.
         return np.where(np.abs(evoked) > 2e-6 * abs(self.baseline), evoked, 0.0)
-
-    def _sweep(self, stimuli: list[Any], **options: Any) -> tuple[np.ndarray, Any]:
-        name = self.site.population
-        result = sweep(self.circuit, stimuli, {name: [self.site.cell]}, strict=False, **options)
-        return result[name][..., 0], result.time
 
 
 def _settings_of(stimulus: Stimulus) -> list[str]:

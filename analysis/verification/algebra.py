@@ -16,6 +16,8 @@ from v1circuits.spec.circuit import Circuit
 
 #: Of a layer's range. In Brian2, also of each rate above 1, and absolute below it.
 TOLERANCES = {"brian2": 1e-6, "fast": 1e-3}
+#: The backends that are verified.
+BACKENDS = tuple(TOLERANCES)
 #: Brian2 takes the first two stimuli, and then as many more as this many synapses in all allow.
 _SYNAPSES = 30_000_000
 

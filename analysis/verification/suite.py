@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from v1circuits.analysis.verification import natural, table1
-from v1circuits.analysis.verification.algebra import compare
+from v1circuits.analysis.verification.algebra import BACKENDS, compare
 from v1circuits.analysis.verification.checks import Check, Verification
 from v1circuits.analysis.verification.claims import Assumptions, Claim, claim
 from v1circuits.analysis.verification.miniature import miniature
@@ -22,7 +22,6 @@ from v1circuits.errors import V1CircuitsError, WiringError, unknown
 from v1circuits.imaging.images import find_images
 from v1circuits.models.catalogue import CELLS, get_circuit
 from v1circuits.models.cells import OPERATIONS, cell
-from v1circuits.simulation.jobs import BACKENDS
 from v1circuits.spec.circuit import Circuit
 
 PARTS = ("algebra", "statistics", "images", "mutations")

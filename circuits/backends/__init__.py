@@ -1,1 +1,5 @@
-"""Backends: functions from a circuit and a stimulus to named responses."""
+"""Backends: objects that run a circuit, behind one interface."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,6 +10,8 @@ import numpy as np
 
 from v1circuits.core.layout import Layout
 from v1circuits.errors import ImageError, LimitError
+from v1circuits.imaging.images import BACKGROUND
+from v1circuits.spec.circuit import Circuit
 
 #: Each input's rates, on (channel, y, x).
 Inputs = Mapping[str, np.ndarray]
@@ -40,6 +42,18 @@ def check_shapes(inputs: Inputs, layouts: Mapping[str, Layout], label: str = "a 
             )
 
 
+def blank_field(circuit: Circuit, like: Inputs) -> Inputs:
+    """What the circuit sees at rest: mid grey, or a signal of zeros."""
+    blank = {}
+    for source in circuit.inputs:
+        shape = like[source.name].shape
+        level = np.zeros(())
+        if source.encoding != "signal":
+            level = source.encode(np.full(shape[1:], BACKGROUND))[:, :1, :1]
+        blank[source.name] = np.broadcast_to(level, shape)
+    return blank
+
+
 class Timing(NamedTuple):
     """`steps` of `dt` ms, with a sample at the start and after every `stride` of them."""
 
@@ -58,6 +72,10 @@ class Timing(NamedTuple):
         samples = max(1, math.ceil(duration / sample - 1e-9))
         stride = max(1, math.ceil(duration / samples / dt - 1e-9))
         return cls(duration / samples / stride, stride, samples * stride)
+
+    @property
+    def samples(self) -> int:
+        return self.steps // self.stride + 1
 
     @property
     def times(self) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Formulas: parsed once, against a short list of functions, and read by both backends.
+"""Formulas: parsed once, against a short list of functions, and read by every backend.
 
-No formula is ever handed to ``eval``. NumPy walks the checked tree, and Brian2 gets text that is
-printed from it.
+No formula is ever handed to ``eval``. Array code walks the checked tree, the fast path compiles it,
+and Brian2 gets text that is printed from it.
 """
 
 from __future__ import annotations
@@ -9,12 +9,13 @@ from __future__ import annotations
 import ast
 import math
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from v1circuits.core.arrays import Array, beside, namespace
 from v1circuits.errors import WiringError, unknown
 
 MAX_CHARACTERS = 1000
@@ -25,26 +26,20 @@ MAX_EXPANDED_CHARACTERS = 50_000
 class Primitive(NamedTuple):
     """A function that each backend has a form of."""
 
-    numpy: Callable[..., Any]
     brian2: str
     arity: int = 1
 
 
-def _maximum(a: Any, b: Any, out: Any = None) -> Any:
-    # Against one number, NumPy's clip is three times as fast as its maximum.
-    return np.maximum(a, b, out=out) if np.ndim(b) else np.clip(a, b, np.inf, out=out)
-
-
 PRIMITIVES = {
     **{
-        name: Primitive(getattr(np, name), name + "({0})")
+        name: Primitive(name + "({0})")
         for name in ("abs", "sqrt", "exp", "log", "log1p", "tanh", "sin", "cos")
     },
-    "maximum": Primitive(_maximum, "clip({0}, {1}, inf)", 2),
-    "minimum": Primitive(np.minimum, "clip({0}, -inf, {1})", 2),
-    "step": Primitive(lambda x, out=None: (x >= 0).astype(x.dtype), "int({0} >= 0)"),
+    "maximum": Primitive("clip({0}, {1}, inf)", 2),
+    "minimum": Primitive("clip({0}, -inf, {1})", 2),
+    "step": Primitive("int({0} >= 0)"),
 }
-# Written in the primitives, so both backends share them. Each is finite for any finite x.
+# Written in the primitives, so all backends share them. Each is finite for any finite x.
 DEFINITIONS = {
     "rectify": "maximum(x, 0)",
     "sigmoid": "1 / (1 + exp(-maximum(x, -700)))",
@@ -54,15 +49,17 @@ DEFINITIONS = {
 FUNCTIONS = (*PRIMITIVES, *DEFINITIONS, "count")
 _INCREASING = {"sqrt", "exp", "log", "log1p", "tanh", "step", "rectify", "sigmoid", "softplus"}
 
-
-_POWERS = {0.5: np.sqrt, 1: np.positive, 2: np.square}
-_OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
-    ast.Add: ("+", np.add),
-    ast.Sub: ("-", np.subtract),
-    ast.Mult: ("*", np.multiply),
-    ast.Div: ("/", np.divide),
-    ast.Pow: ("**", np.power),
+#: Operators by their names in the array API standard.
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "pow",
 }
+_SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "pow": "**"}
+#: The powers that have a function of their own.
+POWERS = {0.5: "sqrt", 1: "positive", 2: "square"}
 
 
 class Node(NamedTuple):
@@ -87,8 +84,10 @@ class Formula:
 
     Attributes
     ----------
-    names : the inputs and parameters that it reads.
-    counted : the inputs whose synapses it counts, with ``count(input)``.
+    names : frozenset of str
+        The inputs and parameters that it reads.
+    counted : frozenset of str
+        The inputs whose synapses it counts, with ``count(input)``.
     """
 
     def __init__(self, tree: Node) -> None:
@@ -96,10 +95,13 @@ class Formula:
         self.counted = tree.names("count")
         self.names = tree.names() | self.counted
 
-    def evaluate(self, values: Mapping[str, Any], dtype: Any = np.float64) -> Any:
-        """Its value, where `values` holds arrays or scalars of `dtype`."""
+    def evaluate(self, values: Mapping[str, Any], like: Array = None) -> Array:
+        """Its value. `values` holds arrays or scalars of the library and dtype of `like`.
+
+        By default those are NumPy and float64.
+        """
         with np.errstate(all="ignore"):
-            return _evaluate(self.tree, values, np.dtype(dtype).type)
+            return _evaluate(self.tree, values, np.float64(0) if like is None else like)
 
     def to_brian2(self, symbols: Mapping[str, str]) -> str:
         """Its text in Brian2's syntax, with each name or `count_of` key replaced by its symbol."""
@@ -110,9 +112,9 @@ class Formula:
 
         def search(node: Node) -> frozenset[str]:
             found = frozenset().union(*map(search, node.operands))
-            if node.value is ast.Div:
+            if node.operands and node.value == "divide":
                 return found | node.operands[1].names().intersection(inputs)
-            if node.value is ast.Pow and _sign(node.operands[1], parameters) == -1:
+            if node.operands and node.value == "pow" and _sign(node.operands[1], parameters) == -1:
                 return found | node.operands[0].names().intersection(inputs)
             return found
 
@@ -152,10 +154,10 @@ def _convert(node: ast.expr, depth: int) -> Node:
         case ast.UnaryOp(ast.UAdd(), operand):
             return _convert(operand, depth + 1)
         case ast.UnaryOp(ast.USub(), operand):
-            return Node("negative", None, (_convert(operand, depth + 1),))
+            return Node("negative", "negative", (_convert(operand, depth + 1),))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             operands = (_convert(left, depth + 1), _convert(right, depth + 1))
-            return Node("operator", type(op), operands)
+            return Node("operator", _OPERATORS[type(op)], operands)
         case ast.Call(ast.Name("count"), [ast.Name(name)], []):
             return Node("count", name)
         case ast.Call(ast.Name(name), arguments, []) if name != "count":
@@ -171,30 +173,38 @@ def _convert(node: ast.expr, depth: int) -> Node:
     )
 
 
-def _evaluate(node: Node, values: Mapping[str, Any], number: Any) -> Any:
+def call(function: str, *arguments: Array, out: np.ndarray | None = None) -> Array:
+    """A primitive or an operator of arrays. In NumPy, it may put its result in `out`."""
+    xp, first = namespace(arguments[0]), arguments[0]
+    if function == "step":
+        return beside(first, first >= 0)
+    if xp is not np:
+        return getattr(xp, function)(*arguments)
+    if function == "maximum" and not np.ndim(arguments[1]):
+        # Against one number, NumPy's clip is three times as fast as its maximum.
+        return np.clip(first, arguments[1], np.inf, out=out)
+    if function == "pow" and not np.ndim(arguments[1]) and float(arguments[1]) in POWERS:
+        return getattr(np, POWERS[float(arguments[1])])(first, out=out)
+    return getattr(np, function)(*arguments, out=out)
+
+
+def _evaluate(node: Node, values: Mapping[str, Any], like: Array) -> Array:
     kind, value, operands = node
     if kind == "name":
         return values[value]
     if kind == "number":
-        return number(value)
+        return beside(like, value)
     if kind == "count":
         return values[count_of(value)]
-    arguments = [_evaluate(operand, values, number) for operand in operands]
+    arguments = [_evaluate(operand, values, like) for operand in operands]
     if value in DEFINITIONS:
-        return _evaluate(parse(DEFINITIONS[value]).tree, {"x": arguments[0]}, number)
-    if kind == "negative":
-        function: Callable[..., Any] = np.negative
-    elif kind == "operator":
-        function = _OPERATORS[value][1]
-    else:
-        function = PRIMITIVES[value].numpy
-    if function is np.power and np.ndim(arguments[1]) == 0 and arguments[1] in _POWERS:
-        function = _POWERS[arguments.pop()]
-    # Writing over an intermediate result halves the traffic to memory.
-    for operand, spare in zip(operands, arguments, strict=False):
-        if operand.operands and np.size(spare) > 10_000 and _holds(spare, arguments):
-            return function(*arguments, out=spare)
-    return function(*arguments)
+        return _evaluate(parse(DEFINITIONS[value]).tree, {"x": arguments[0]}, like)
+    # Writing over an intermediate result, which nobody else sees, halves the traffic to memory.
+    for operand, spare in zip(operands, arguments, strict=True):
+        large = isinstance(spare, np.ndarray) and spare.size > 10_000
+        if operand.operands and large and _holds(spare, arguments):
+            return call(value, *arguments, out=spare)
+    return call(value, *arguments)
 
 
 def _holds(spare: np.ndarray, arguments: list[Any]) -> bool:
@@ -215,7 +225,7 @@ def _print(node: Node, symbols: Mapping[str, str]) -> str:
     if kind == "negative":
         return f"(-{arguments[0]})"
     if kind == "operator":
-        return f"({arguments[0]} {_OPERATORS[value][0]} {arguments[1]})"
+        return f"({arguments[0]} {_SYMBOLS[value]} {arguments[1]})"
     if value in DEFINITIONS:
         return _print(parse(DEFINITIONS[value]).tree, {"x": arguments[0]})
     return PRIMITIVES[value].brian2.format(*arguments)
@@ -239,19 +249,19 @@ def _trend(node: Node, name: str, parameters: Mapping[str, Any]) -> int | None:
     trends = [_trend(operand, name, parameters) for operand in node.operands]
     if node.kind == "name":
         return 1
-    if node.kind == "call":
+    if node.kind == "call" and len(trends) == 1:
         return trends[0] if node.value in _INCREASING else None
     factors: list[int | None] = [None]
     if node.kind == "negative":
         factors = [-1, trends[0]]
-    elif node.value in (ast.Add, ast.Sub):
+    elif node.value in ("add", "subtract", "maximum", "minimum"):
         left, right = trends
         if left is not None and right is not None:
-            right = right if node.value is ast.Add else -right
+            right = -right if node.value == "subtract" else right
             factors = [None if left * right < 0 else left or right]
-    elif node.value in (ast.Mult, ast.Div) and trends[1] == 0:
+    elif node.value in ("multiply", "divide") and trends[1] == 0:
         factors = [trends[0], _sign(node.operands[1], parameters)]
-    elif node.value is ast.Mult and trends[0] == 0:
+    elif node.value == "multiply" and trends[0] == 0:
         factors = [trends[1], _sign(node.operands[0], parameters)]
     known = [factor for factor in factors if factor is not None]
     return math.prod(known) if len(known) == len(factors) else None

@@ -1,23 +1,29 @@
-"""Where a population's cells lie: channels, on one sheet for each scale.
-
-A population's rates are one array on (channel, position). Positions run through the sheets in
-turn, each row by row, and a cell's index is ``channel * positions + position``.
-"""
+"""Where a population's cells lie: channels, on one sheet for each scale."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from v1circuits.core.arrays import Array, reshaped, take
 from v1circuits.errors import WiringError
 
 
 class Axis(NamedTuple):
-    """`size` cells, of which cell i is centred on pixel ``origin + i * step`` of the input."""
+    """A row or a column of cells, of which cell i is centred on pixel ``origin + i * step``.
+
+    Attributes
+    ----------
+    size : int
+        The number of cells.
+    origin, step : float
+        In pixels of the input.
+    """
 
     size: int
     origin: float = 0.0
@@ -25,34 +31,63 @@ class Axis(NamedTuple):
 
     @property
     def centres(self) -> np.ndarray:
+        """Each cell's centre, in pixels."""
         return self.origin + self.step * np.arange(self.size)
 
     def windows(self, size: int, stride: int = 1) -> Axis:
-        """The axis of the windows that lie wholly on this one."""
+        """Give the axis of the windows that lie wholly on this one.
+
+        Parameters
+        ----------
+        size, stride : int
+            A window's length, and the step between windows, in cells.
+
+        Returns
+        -------
+        Axis
+        """
         if size > self.size:
             raise TooSmall
         origin = self.origin + self.step * (size - 1) / 2
         return Axis((self.size - size) // stride + 1, origin, self.step * stride)
 
     def every(self, stride: int) -> Axis:
-        """Every `stride`-th cell, with the margin shared between the two ends."""
+        """Give the axis of evenly spaced cells, with the margin shared between the two ends.
+
+        Parameters
+        ----------
+        stride : int
+            The step between them, in cells.
+
+        Returns
+        -------
+        Axis
+        """
         skipped = (self.size - 1) % stride // 2
         size = (self.size - 1) // stride + 1
         return Axis(size, self.origin + self.step * skipped, self.step * stride)
 
 
 class Sheet(NamedTuple):
-    """The cells of one scale."""
+    """The cells of one scale.
+
+    Attributes
+    ----------
+    y, x : Axis
+        Its rows and its columns.
+    """
 
     y: Axis
     x: Axis
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its height and width, in cells."""
         return self.y.size, self.x.size
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return self.y.size * self.x.size
 
 
@@ -60,12 +95,30 @@ class TooSmall(Exception):
     """A geometry does not fit on its source. `Circuit.layouts` turns this into a message."""
 
 
-POINT = Sheet(Axis(1), Axis(1))
+@lru_cache(maxsize=16384)
+def _bare_sheet(shape: tuple[int, int]) -> Sheet:
+    return Sheet(*map(Axis, shape))
+
+
+POINT = _bare_sheet((1, 1))
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A population's channels and sheets. `field` is the input's height and width in pixels."""
+    """Where a population's cells lie.
+
+    Its rates are one array on (channel, position). Positions run through the sheets in turn, each
+    row by row, and a cell's index is ``channel * positions + position``.
+
+    Parameters
+    ----------
+    channels : int
+        How many cells lie at each position.
+    sheets : tuple of Sheet
+        One for each scale.
+    field : tuple of int
+        The input's height and width, in pixels.
+    """
 
     channels: int
     sheets: tuple[Sheet, ...] = (POINT,)
@@ -73,8 +126,51 @@ class Layout:
 
     @classmethod
     def of_input(cls, shape: Sequence[int]) -> Layout:
+        """Give the layout of an input, whose cells are its pixels.
+
+        Parameters
+        ----------
+        shape : sequence of int
+            Its channels, height and width.
+
+        Returns
+        -------
+        Layout
+        """
         channels, height, width = shape
         return cls(channels, (Sheet(Axis(height), Axis(width)),), (height, width))
+
+    @staticmethod
+    @lru_cache(maxsize=8192)
+    def of_shapes(channels: int, shapes: tuple[tuple[int, int], ...]) -> Layout:
+        """Give a layout whose cells have no place in the image.
+
+        Parameters
+        ----------
+        channels : int
+            How many cells lie at each position.
+        shapes : tuple of (int, int)
+            Each sheet's height and width.
+
+        Returns
+        -------
+        Layout
+        """
+        return Layout(channels, tuple(map(_bare_sheet, shapes)))
+
+    def has_shape_of(self, other: Layout) -> bool:
+        """Compare channels and the sheets' shapes, but not where they lie.
+
+        Parameters
+        ----------
+        other : Layout
+            The one to compare it with.
+
+        Returns
+        -------
+        bool
+        """
+        return self.channels == other.channels and self.sides == other.sides
 
     def __hash__(self) -> int:
         return self._hash
@@ -84,18 +180,24 @@ class Layout:
         return hash((self.channels, self.sheets, self.field))
 
     @cached_property
+    def sides(self) -> tuple[tuple[int, int], ...]:
+        """Each sheet's height and width."""
+        return tuple([(y.size, x.size) for y, x in self.sheets])
+
+    @cached_property
     def shapes(self) -> np.ndarray:
         """(sheet, 2): heights and widths."""
-        return np.array([sheet.shape for sheet in self.sheets], dtype=np.int64)
+        return np.array(self.sides, dtype=np.int64)
 
     @cached_property
     def starts(self) -> np.ndarray:
         """The first position of each sheet, and then the number of positions."""
-        return np.cumsum([0] + [sheet.size for sheet in self.sheets])
+        return np.array([0, *accumulate(height * width for height, width in self.sides)])
 
     @cached_property
     def positions(self) -> int:
-        return sum(sheet.size for sheet in self.sheets)
+        """The number of cells in one channel."""
+        return sum([height * width for height, width in self.sides])
 
     @property
     def size(self) -> int:
@@ -103,17 +205,53 @@ class Layout:
         return self.channels * self.positions
 
     def with_sheets(self, sheets: Sequence[Sheet], channels: int | None = None) -> Layout:
+        """Give a layout on the same field.
+
+        Parameters
+        ----------
+        sheets : sequence of Sheet
+            Its sheets.
+        channels : int, optional
+            By default, as many as this has.
+
+        Returns
+        -------
+        Layout
+        """
+        if sheets is self.sheets and channels in (None, self.channels):
+            return self
         return Layout(channels or self.channels, tuple(sheets), self.field)
 
-    def split(self, rates: np.ndarray) -> list[np.ndarray]:
-        """Views of (..., position) rates, as one (..., y, x) array for each sheet."""
+    def split(self, rates: Array) -> list[Array]:
+        """Part rates by sheet.
+
+        Parameters
+        ----------
+        rates : array, (..., position)
+            On this layout.
+
+        Returns
+        -------
+        list of array, (..., y, x)
+            Views of `rates`.
+        """
         return [
-            rates[..., start : start + sheet.size].reshape(*rates.shape[:-1], *sheet.shape)
-            for start, sheet in zip(self.starts, self.sheets, strict=False)
+            reshaped(rates[..., start : start + sheet.size], 1, *sheet.shape)
+            for start, sheet in zip(self.starts.tolist(), self.sheets, strict=False)
         ]
 
     def locate(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The channel, sheet, y and x of each cell."""
+        """Find where some cells lie.
+
+        Parameters
+        ----------
+        cells : ndarray of int
+            Their indices.
+
+        Returns
+        -------
+        channel, sheet, y, x : ndarray of int
+        """
         channel, position = np.divmod(cells, self.positions)
         sheet = np.searchsorted(self.starts, position, side="right") - 1
         y, x = np.divmod(position - self.starts[sheet], self.shapes[sheet, 1])
@@ -126,11 +264,34 @@ class Layout:
         y: np.ndarray | int,
         x: np.ndarray | int,
     ) -> np.ndarray:
-        """The inverse of `locate`."""
+        """Give the indices of some cells: the inverse of `locate`.
+
+        Parameters
+        ----------
+        channel, sheet, y, x : int or ndarray of int
+            They broadcast together.
+
+        Returns
+        -------
+        ndarray of int
+        """
         return channel * self.positions + self.starts[sheet] + y * self.shapes[sheet, 1] + x
 
     def broadcast_index(self, cells: np.ndarray, part: Layout) -> np.ndarray:
-        """For each of these cells, the cell of `part` that is broadcast to it."""
+        """Find the cells of a smaller layout that are broadcast to some of these.
+
+        Parameters
+        ----------
+        cells : ndarray of int
+            Indices in this layout.
+        part : Layout
+            The smaller one.
+
+        Returns
+        -------
+        ndarray of int
+            Indices in `part`.
+        """
         if (part.channels, part.positions) == (self.channels, self.positions):
             return cells
         channel, sheet, y, x = self.locate(cells)
@@ -138,12 +299,25 @@ class Layout:
         spread = part.shapes[sheet].prod(axis=-1) > 1
         return part.index(channel % part.channels, sheet, y * spread, x * spread)
 
-    def broadcast(self, values: np.ndarray, part: Layout) -> np.ndarray:
-        """Turn (channel, position) values on `part` into an array that NumPy broadcasts to this."""
+    def broadcast(self, values: Array, part: Layout) -> Array:
+        """Spread values on a smaller layout over this one.
+
+        Parameters
+        ----------
+        values : array, (..., channel, position)
+            On `part`.
+        part : Layout
+            The smaller one.
+
+        Returns
+        -------
+        array
+            It broadcasts, by NumPy's rules, to this layout's (..., channel, position).
+        """
         if part.positions not in (1, self.positions):
-            values = values[:, self.broadcast_index(np.arange(self.positions), part)]
-        if len(values) not in (1, self.channels):
-            values = np.tile(values, (self.channels // len(values), 1))
+            values = take(values, self.broadcast_index(np.arange(self.positions), part), -1)
+        if (channels := values.shape[-2]) not in (1, self.channels):
+            values = take(values, np.arange(self.channels) % channels, -2)
         return values
 
     def __str__(self) -> str:
@@ -159,14 +333,20 @@ def merge(first: Layout, second: Layout) -> Layout:
     """
     few, many = sorted((first.channels, second.channels))
     sheets: Sequence[Sheet] | None = None
-    if second.positions == 1:
+    if first.sheets is second.sheets or second.positions == 1:
         sheets = first.sheets
     elif first.positions == 1:
         sheets = second.sheets
+    elif first.sides == second.sides:
+        sheets = first.sheets
     elif len(first.sheets) == len(second.sheets):
         pairs = list(zip(first.sheets, second.sheets, strict=True))
         if all(a.shape == b.shape or 1 in (a.size, b.size) for a, b in pairs):
             sheets = [a if a.size >= b.size else b for a, b in pairs]
     if sheets is None or many % few:
         raise WiringError(f"{second} do not fit {first}")
-    return Layout(many, tuple(sheets), max(first.field, second.field))
+    field = max(first.field, second.field)
+    for known in first, second:  # What it has worked out already, it then need not again.
+        if known.sheets is sheets and (known.channels, known.field) == (many, field):
+            return known
+    return Layout(many, tuple(sheets), field)

@@ -13,6 +13,15 @@ import numpy as np
 
 from v1circuits.errors import WiringError, unknown
 
+#: How many fields each record had in version 1 of the formats. Those count even at their defaults.
+_FIRST_FIELDS = {
+    **{"Circuit": 8, "Input": 4, "Population": 5, "Projection": 8},
+    **{"AcrossChannels": 1, "FilterBank": 3, "GaussianWindow": 2, "Grid": 1, "Neighbours": 2},
+    **{"Prototypes": 5, "Pyramid": 3, "Region": 4, "SoftGrid": 2, "WholeField": 1, "Window": 5},
+    **{"ImprintPrototypes": 7, "LearnPathways": 2, "LearnScales": 5, "SelectPrototypes": 2},
+    **{"Pathway": 14, "Border": 1, "Mirror": 2, "Repeat": 1, "ScaledFilters": 1},
+}
+
 
 class FrozenMap(Mapping[str, Any]):
     """A read-only mapping that, unlike the standard library's, can be pickled."""
@@ -47,19 +56,49 @@ class Record:
         Record.registry[cls.__name__] = cls
 
     def fields(self) -> dict[str, Any]:
-        """The arguments that make this record again."""
+        """Give the arguments that make this record again.
+
+        Returns
+        -------
+        dict of str to any
+        """
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some fields changed."""
+        """Give a checked copy with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            The new values, by their fields' names.
+
+        Returns
+        -------
+        Record
+            Of the same class.
+        """
         return dataclasses.replace(self, **changes)
 
     def fingerprint(self) -> str:
-        """A SHA-256 of every field, weights included."""
+        """Give a digest of its class's name and its fields, weights included.
+
+        A field that a later release adds counts only where it departs from its default, so the
+        fingerprints in stored results stay true.
+
+        Returns
+        -------
+        str
+            A SHA-256, in hexadecimal.
+        """
         if "_fingerprint" not in self.__dict__:
-            digest = hashlib.sha256(type(self).__name__.encode())
-            _feed(digest, self.fields())
-            self.__dict__["_fingerprint"] = digest.hexdigest()
+            kind, fields = type(self).__name__, self.fields()
+            for field in dataclasses.fields(self)[_FIRST_FIELDS.get(kind, 0) :]:
+                default = field.default
+                if field.default_factory is not dataclasses.MISSING:
+                    default = field.default_factory()
+                if _digest("", fields[field.name]) == _digest("", default):
+                    del fields[field.name]
+            self.__dict__["_fingerprint"] = _digest(kind, fields)
         return self.__dict__["_fingerprint"]
 
     def __eq__(self, other: object) -> bool:
@@ -151,6 +190,12 @@ class Record:
 def _whole(value: Any, least: int, most: int) -> bool:
     ok = isinstance(value, Integral) and not isinstance(value, bool)
     return ok and least <= value <= most
+
+
+def _digest(kind: str, value: Any) -> str:
+    digest = hashlib.sha256(kind.encode())
+    _feed(digest, value)
+    return digest.hexdigest()
 
 
 def _feed(digest: Any, value: Any) -> None:

@@ -1,32 +1,60 @@
-"""Geometries: which cells a projection joins, and with what weights."""
+"""Geometries: which cells a projection joins, and the operations that a new one is made of."""
 
-from v1circuits.geometry.base import Geometry, Synapses
-from v1circuits.geometry.border import Border
-from v1circuits.geometry.channels import AcrossChannels, OneToOne
+from v1circuits.core.layout import Axis, Layout, Sheet
+from v1circuits.geometry.base import Geometry
+from v1circuits.geometry.channels import AcrossChannels, OneToOne, Repeat
 from v1circuits.geometry.filters import FilterBank, ScaledFilters
-from v1circuits.geometry.mirror import Mirror
-from v1circuits.geometry.neighbours import Neighbours
-from v1circuits.geometry.pooling import GaussianWindow, Grid, Pyramid, WholeField, Window
+from v1circuits.geometry.operations import (
+    ChannelReduce,
+    Convolve,
+    Gather,
+    Lowering,
+    Operation,
+    PatchDistance,
+    Patches,
+    Pick,
+    RaggedReduce,
+    SeparableReduce,
+    Stack,
+    Synapses,
+)
+from v1circuits.geometry.pooling import GaussianWindow, Grid, Pyramid, SoftGrid, WholeField, Window
 from v1circuits.geometry.prototypes import Prototypes, Region
-from v1circuits.geometry.repeat import Repeat
-from v1circuits.geometry.soft_grid import SoftGrid
+from v1circuits.geometry.shifts import Border, Mirror, Neighbours
+from v1circuits.imaging.profiles import Link, Profile
 
 __all__ = [
     "AcrossChannels",
+    "Axis",
     "Border",
+    "ChannelReduce",
+    "Convolve",
     "FilterBank",
+    "Gather",
     "GaussianWindow",
     "Geometry",
     "Grid",
+    "Layout",
+    "Link",
+    "Lowering",
     "Mirror",
     "Neighbours",
     "OneToOne",
+    "Operation",
+    "PatchDistance",
+    "Patches",
+    "Pick",
+    "Profile",
     "Prototypes",
     "Pyramid",
+    "RaggedReduce",
     "Region",
     "Repeat",
     "ScaledFilters",
+    "SeparableReduce",
+    "Sheet",
     "SoftGrid",
+    "Stack",
     "Synapses",
     "WholeField",
     "Window",

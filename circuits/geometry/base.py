@@ -1,72 +1,178 @@
-"""What every geometry provides."""
+"""What a geometry states, and what follows from that."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 
+from v1circuits.core.arrays import Array
 from v1circuits.core.layout import Layout
 from v1circuits.core.records import Record
+from v1circuits.errors import WiringError
+from v1circuits.geometry.operations import Lowering, Operation, Synapses
 
 REDUCTIONS = ("sum", "mean", "max")
-
-
-class Synapses(NamedTuple):
-    """A list of synapses, in any order.
-
-    Synapse k joins source cell ``pre[k]`` to the ``post[k]``-th of the cells asked for. It carries
-    ``weight * rate`` or, where there is a `centre`, ``weight * (rate - centre) ** 2``.
-    """
-
-    post: np.ndarray
-    pre: np.ndarray
-    weight: np.ndarray
-    centre: np.ndarray | None = None
-
-    @classmethod
-    def from_rows(cls, post: np.ndarray, pre: np.ndarray, weight: np.ndarray) -> Synapses:
-        """From one row of sources and weights for each of `post`. Zero weights are no synapses."""
-        post, pre, weight = np.broadcast_arrays(post[:, None], pre, weight)
-        used = weight != 0
-        return cls(post[used], pre[used], weight[used])
-
-    @classmethod
-    def join(cls, parts: Sequence[Synapses]) -> Synapses:
-        if not parts:
-            return cls(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-        columns = [column for column in zip(*parts, strict=True) if column[0] is not None]
-        return cls(*map(np.concatenate, columns))
+#: How many sizes of stimulus a geometry, or a program, keeps its preparations for.
+SIZES_KEPT = 512
+_DERIVED = ("lower", "fan_in", "synapses", "apply", "pad", "links", "_links", "boxes")
 
 
 class Geometry(Record, ABC):
-    """A pattern of synapses, in both of its forms: a list, and an array operation."""
+    """Which cells a projection joins, and with what weights.
 
-    #: Mean and max are offered only where all synapses have the same weight.
+    A subclass is a frozen dataclass that states its `layout` and its `operations`. Every backend
+    runs those, so it writes nothing else.
+
+    Attributes
+    ----------
+    reductions : tuple of str
+        Those of "sum", "mean" and "max" that it offers. With weights, there is no "max".
+    """
+
     reductions: ClassVar[tuple[str, ...]] = REDUCTIONS
+
+    def __init_subclass__(cls) -> None:
+        for name in _DERIVED:
+            method = getattr(cls, name, None)
+            if callable(method) and method is not getattr(Geometry, name, None):
+                raise WiringError(
+                    f"geometry {cls.__name__} defines {name}, which no backend would call: "
+                    "state what it does in its operations method"
+                )
+        super().__init_subclass__()
 
     @abstractmethod
     def layout(self, source: Layout) -> Layout:
-        """The cells that it drives. They broadcast to the target population."""
+        """State the cells that it drives, which broadcast to the target population.
 
-    @abstractmethod
-    def fan_in(self, source: Layout) -> np.ndarray:
-        """The number of synapses on each of those cells. Broadcasts to (channel, position)."""
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
 
-    @abstractmethod
-    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        """The synapses on some of those cells, which may repeat."""
-
-    @abstractmethod
-    def apply(self, rates: np.ndarray, source: Layout, reduction: str) -> np.ndarray:
-        """The "sum" or "max" over each cell's synapses, from and to (channel, position).
-
-        It keeps the dtype of `rates`. A cell with no synapse gets 0.
+        Returns
+        -------
+        Layout
         """
 
+    @abstractmethod
+    def operations(self, source: Layout) -> Sequence[Operation]:
+        """State how those cells read the source.
 
-def join_sheets(sheets: Sequence[np.ndarray]) -> np.ndarray:
-    """The inverse of `Layout.split`."""
-    return np.concatenate([sheet.reshape(len(sheet), -1) for sheet in sheets], axis=1)
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
+
+        Returns
+        -------
+        sequence of Operation
+            Each reads the result of the one before.
+        """
+
+    def lower(self, source: Layout) -> Lowering:
+        """Check its operations against its layout.
+
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
+
+        Returns
+        -------
+        Lowering
+            Its last layout is the geometry's own.
+        """
+        return self._kept("_lowerings", source, self._lower)
+
+    def _lower(self, source: Layout) -> Lowering:
+        layout = self._cached_layout(source)
+        try:
+            operations = self.operations(source)
+            if not isinstance(operations, list | tuple):
+                raise WiringError(f"operations must give a list, not {operations!r:.60}")
+            lowering = Lowering(operations, source)
+        except WiringError as error:
+            raise WiringError(f"{self._label()}: {error}") from None
+        if not layout.has_shape_of(lowering.layouts[-1]):
+            self._refuse("operations", f"give {lowering.layouts[-1]}, but its layout {layout}")
+        if lowering.operations:
+            lowering.layouts[-1] = layout
+        return lowering
+
+    def _cached_layout(self, source: Layout) -> Layout:
+        """`layout`, worked out once for each size of stimulus."""
+        return self._kept("_layouts", source, self.layout)
+
+    def _kept(self, name: str, key: Any, make: Callable[[Any], Any]) -> Any:
+        kept = self.__dict__.get(name) or self.__dict__.setdefault(name, {})
+        if (value := kept.get(key)) is None:
+            if len(kept) >= SIZES_KEPT:
+                kept.clear()
+            value = kept[key] = make(key)
+        return value
+
+    def fan_in(self, source: Layout) -> np.ndarray:
+        """Count the synapses on each cell that it drives.
+
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
+
+        Returns
+        -------
+        ndarray of int
+            It broadcasts to (channel, position).
+        """
+        return self.lower(source).fan_in
+
+    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
+        """List the synapses on some of the cells that it drives.
+
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
+        cells : ndarray of int, (cell,)
+            Indices in its own layout, which may repeat.
+
+        Returns
+        -------
+        Synapses
+        """
+        return self.lower(source).synapses(np.asarray(cells))
+
+    def apply(self, rates: Array, source: Layout, reduction: str = "sum") -> Array:
+        """Pool rates over each cell's synapses.
+
+        Parameters
+        ----------
+        rates : array, (..., channel, position)
+            Of NumPy, or of any other library of the array API standard.
+        source : Layout
+            Where those rates lie.
+        reduction : {"sum", "max"}
+            A cell with no synapse gets 0 from either.
+
+        Returns
+        -------
+        array, (..., channel, position)
+        """
+        lowering = self.lower(source)
+        if reduction != "sum" and (reduction != "max" or lowering.weighs):
+            offered = "'sum'" if lowering.weighs else "'sum' or 'max'"
+            self._refuse("apply", f"takes the reduction {offered}, not {reduction!r}")
+        return lowering.apply(rates, reduction)
+
+
+@lru_cache(maxsize=4096)
+def mirrored(size: int, before: int, after: int) -> np.ndarray:
+    """The indices of an axis, reflected past each end without repeating the end cell."""
+    indices = np.pad(np.arange(size), (before, after), mode="reflect")
+    indices.flags.writeable = False
+    return indices

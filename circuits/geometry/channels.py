@@ -7,7 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from v1circuits.core.layout import Layout
-from v1circuits.geometry.base import Geometry, Synapses
+from v1circuits.geometry.base import Geometry
+from v1circuits.geometry.operations import (
+    ChannelReduce,
+    Gather,
+    Operation,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +22,8 @@ class OneToOne(Geometry):
     def layout(self, source: Layout) -> Layout:
         return source
 
-    def fan_in(self, source: Layout) -> np.ndarray:
-        return np.ones((1, 1), int)
-
-    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        return Synapses(np.arange(len(cells)), cells, np.ones(len(cells)))
-
-    def apply(self, rates: np.ndarray, source: Layout, reduction: str) -> np.ndarray:
-        return rates
+    def operations(self, source: Layout) -> list[Operation]:
+        return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,8 @@ class AcrossChannels(Geometry):
 
     Parameters
     ----------
-    size : pool each run of this many channels into one. By default, all of them.
+    size : int, optional
+        Pool each run of this many channels into one. By default, all of them.
     """
 
     size: int | None = None
@@ -47,15 +47,30 @@ class AcrossChannels(Geometry):
         self._require(source.channels % size == 0, "size", f"a divisor of {source.channels}")
         return source.with_sheets(source.sheets, source.channels // size)
 
-    def fan_in(self, source: Layout) -> np.ndarray:
-        return np.full((1, 1), self.size or source.channels)
+    def operations(self, source: Layout) -> list[Operation]:
+        return [ChannelReduce(self.size or source.channels)]
 
-    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        size = self.size or source.channels
-        run, position = np.divmod(cells[:, None], source.positions)
-        pre = (run * size + np.arange(size)) * source.positions + position
-        return Synapses.from_rows(np.arange(len(cells)), pre, np.ones(1))
 
-    def apply(self, rates: np.ndarray, source: Layout, reduction: str) -> np.ndarray:
-        runs = rates.reshape(-1, self.size or source.channels, source.positions)
-        return runs.max(axis=1) if reduction == "max" else runs.sum(axis=1)
+@dataclass(frozen=True, eq=False)
+class Repeat(Geometry):
+    """Each channel drives a run of channels at its position: `AcrossChannels` reversed.
+
+    A one-to-one projection broadcasts channels in turn, so a population that has both meets every
+    pair of channels from its two sources.
+
+    Parameters
+    ----------
+    size : int
+        The length of a run.
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        self._integer("size")
+
+    def layout(self, source: Layout) -> Layout:
+        return source.with_sheets(source.sheets, source.channels * self.size)
+
+    def operations(self, source: Layout) -> list[Operation]:
+        return [Gather(channels=np.arange(source.channels).repeat(self.size))]

@@ -5,12 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from v1circuits.core.layout import Axis, Layout, Sheet
-from v1circuits.geometry.base import Geometry, Synapses, join_sheets
-
-_PATCH_ELEMENTS = 1 << 22
+from v1circuits.geometry.base import Geometry, mirrored
+from v1circuits.geometry.operations import (
+    Convolve,
+    Gather,
+    Operation,
+    Pick,
+    Stack,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +23,13 @@ class FilterBank(Geometry):
 
     Parameters
     ----------
-    weights : (filter, source channel, y, x).
-    stride : the step between cells.
-    padding : "valid" keeps the fields that lie wholly on the sheet. "mirror" reflects the sheet at
-        its borders, so that with a stride of 1 it keeps its size.
+    weights : array_like, (filter, source channel, y, x)
+        A weight of 0 is no synapse.
+    stride : int
+        The step between cells.
+    padding : {"valid", "mirror"}
+        "valid" keeps the fields that lie wholly on the sheet. "mirror" reflects the sheet at its
+        borders, so that with a stride of 1 it keeps its size.
     """
 
     weights: np.ndarray
@@ -44,12 +51,6 @@ class FilterBank(Geometry):
         padded = Axis(axis.size + before + after, axis.origin - before * axis.step, axis.step)
         return padded.windows(size, self.stride)
 
-    def pad(self, sheet: np.ndarray) -> np.ndarray:
-        """A (channel, y, x) sheet with the border that the filters read."""
-        if self.padding == "valid":
-            return sheet
-        return np.pad(sheet, [(0, 0), *map(self._margin, self.weights.shape[2:])], mode="reflect")
-
     def layout(self, source: Layout) -> Layout:
         filters, channels, height, width = self.weights.shape
         if channels != source.channels:
@@ -57,39 +58,27 @@ class FilterBank(Geometry):
         sheets = [Sheet(self._axis(y, height), self._axis(x, width)) for y, x in source.sheets]
         return source.with_sheets(sheets, filters)
 
-    def fan_in(self, source: Layout) -> np.ndarray:
-        return np.count_nonzero(self.weights, axis=(1, 2, 3))[:, None]
-
-    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        channel, sheet, y, x = self.layout(source).locate(cells)
-        c, dy, dx = np.nonzero(self.weights.any(axis=0))
-        weights = self.weights[:, c, dy, dx]
-        indices = source.split(np.arange(source.size).reshape(source.channels, -1))
-        parts = []
-        for s in np.unique(sheet):
-            post = np.flatnonzero(sheet == s)
-            padded = self.pad(indices[s])
-            _, height, width = padded.shape
-            corner = (y[post] * width + x[post]) * self.stride
-            pre = padded.ravel()[corner[:, None] + (c * height + dy) * width + dx]
-            parts.append(Synapses.from_rows(post, pre, weights[channel[post]]))
-        return Synapses.join(parts)
-
-    def apply(self, rates: np.ndarray, source: Layout, reduction: str) -> np.ndarray:
-        matrix = self.weights.reshape(len(self.weights), -1).astype(rates.dtype)
-        blocks = []
-        for sheet in source.split(rates):
-            patches = sliding_window_view(self.pad(sheet), self.weights.shape[1:])[0]
-            patches = patches[:: self.stride, :: self.stride]
-            rows = max(1, _PATCH_ELEMENTS // patches[0].size)
-            for top in range(0, len(patches), rows):
-                blocks.append(matrix @ patches[top : top + rows].reshape(-1, matrix.shape[1]).T)
-        return np.concatenate(blocks, axis=1)
+    def operations(self, source: Layout) -> list[Operation]:
+        convolve = Convolve(self.weights, self.stride)
+        if self.padding == "valid":
+            return [convolve]
+        down, across = map(self._margin, self.weights.shape[2:])
+        picks = [
+            Pick(s, mirrored(y.size, *down)[:, None], mirrored(x.size, *across))
+            for s, (y, x) in enumerate(source.sheets)
+        ]
+        return [Gather(picks), convolve]
 
 
 @dataclass(frozen=True, eq=False)
 class ScaledFilters(Geometry):
-    """One sheet for each filter bank, all from a single sheet: Serre et al.'s scales."""
+    """One sheet for each filter bank, all from a single sheet: Serre et al.'s scales.
+
+    Parameters
+    ----------
+    banks : sequence of FilterBank
+        All have the same number of filters.
+    """
 
     banks: tuple[FilterBank, ...]
 
@@ -103,22 +92,8 @@ class ScaledFilters(Geometry):
     def layout(self, source: Layout) -> Layout:
         if len(source.sheets) != 1:
             self._refuse("banks", f"read one sheet, but there are {len(source.sheets)}")
-        parts = [bank.layout(source) for bank in self.banks]
+        parts = [bank._cached_layout(source) for bank in self.banks]
         return source.with_sheets([part.sheets[0] for part in parts], parts[0].channels)
 
-    def fan_in(self, source: Layout) -> np.ndarray:
-        counts = np.hstack([bank.fan_in(source) for bank in self.banks])
-        return np.repeat(counts, np.diff(self.layout(source).starts), axis=1)
-
-    def synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        channel, sheet, y, x = self.layout(source).locate(cells)
-        parts = []
-        for s in np.unique(sheet):
-            post, bank = np.flatnonzero(sheet == s), self.banks[s]
-            own = bank.layout(source).index(channel[post], 0, y[post], x[post])
-            part = bank.synapses(source, own)
-            parts.append(part._replace(post=post[part.post]))
-        return Synapses.join(parts)
-
-    def apply(self, rates: np.ndarray, source: Layout, reduction: str) -> np.ndarray:
-        return join_sheets([bank.apply(rates, source, reduction) for bank in self.banks])
+    def operations(self, source: Layout) -> list[Operation]:
+        return [Stack([bank.lower(source) for bank in self.banks])]

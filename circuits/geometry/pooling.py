@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from v1circuits.core.layout import Axis, Layout, Sheet, TooSmall
-from v1circuits.geometry.separable import Link, Profile, Separable
+from v1circuits.geometry.base import Geometry
+from v1circuits.geometry.operations import (
+    Operation,
+    SeparableReduce,
+)
+from v1circuits.imaging.profiles import Link, Profile
 
 
 # Images of one height share their row profiles.
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _covering(target: Axis, half_width: float, source: Axis) -> Profile:
     """The sources within `half_width` pixels of each target cell, or else the nearest one."""
     centres = (target.centres - source.origin) / source.step
@@ -29,16 +34,20 @@ def _tiling(size: int, extent: float, first: float = -0.5) -> Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Window(Separable):
+class Window(Geometry):
     """Square windows of cells, which may span neighbouring scales, as in C1.
 
     Parameters
     ----------
-    size, stride : in cells of the finest sheet pooled. One number, or one for each target sheet.
-    scales : how many neighbouring sheets a cell pools. It reads the same part of the image in each.
-    scale_stride : the step, in sheets, between target sheets.
-    padding : "valid" keeps whole windows only. "same" centres one on every `stride`-th cell, and
-        cuts it at the border.
+    size, stride : int or sequence of int
+        In cells of the finest sheet pooled. One number, or one for each target sheet.
+    scales : int
+        How many neighbouring sheets a cell pools. It reads the same part of the image in each.
+    scale_stride : int
+        The step, in sheets, between target sheets.
+    padding : {"valid", "same"}
+        "valid" keeps whole windows only. "same" centres one on every `stride`-th cell, and cuts it
+        at the border.
     """
 
     size: int | tuple[int, ...]
@@ -78,22 +87,27 @@ class Window(Separable):
             ]
         )
 
-    def _links(self, source: Layout) -> list[Link]:
+    def operations(self, source: Layout) -> list[Operation]:
         links = []
-        targets = self.layout(source).sheets
+        targets = self._cached_layout(source).sheets
         for t, (first, size, _) in enumerate(self._bands(source)):
             for s in range(first, first + self.scales):
                 axes = zip(targets[t], source.sheets[first], source.sheets[s], strict=True)
                 profiles = (_covering(to, size * unit.step / 2, of) for to, unit, of in axes)
                 links.append(Link(t, s, *profiles))
-        return links
+        return [SeparableReduce(links)]
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianWindow(Separable):
-    """Gaussian weights, `sigma` cells wide, on every `stride`-th cell.
+class GaussianWindow(Geometry):
+    """Gaussian weights that end at 3 `sigma` or at the border, and sum to 1.
 
-    They end at 3 `sigma` or at the border, and sum to 1.
+    Parameters
+    ----------
+    sigma : float
+        In cells of each sheet.
+    stride : int
+        A window is centred on every `stride`-th cell.
     """
 
     sigma: float
@@ -109,19 +123,34 @@ class GaussianWindow(Separable):
         sheets = [Sheet(y.every(self.stride), x.every(self.stride)) for y, x in source.sheets]
         return source.with_sheets(sheets)
 
-    def _links(self, source: Layout) -> list[Link]:
-        def profile(axis: Axis) -> Profile:
-            centres = np.round((axis.every(self.stride).centres - axis.origin) / axis.step)
-            return Profile.weighted(
-                centres, 3 * self.sigma, axis.size, lambda d: np.exp(-0.5 * (d / self.sigma) ** 2)
-            )
+    def operations(self, source: Layout) -> list[Operation]:
+        profile = partial(_gaussian, self.sigma, self.stride)
+        links = [Link(s, s, profile(y), profile(x)) for s, (y, x) in enumerate(source.sheets)]
+        return [SeparableReduce(links)]
 
-        return [Link(s, s, profile(y), profile(x)) for s, (y, x) in enumerate(source.sheets)]
+
+@lru_cache(maxsize=1024)
+def _gaussian(sigma: float, stride: int, axis: Axis) -> Profile:
+    centres = np.round((axis.every(stride).centres - axis.origin) / axis.step)
+    return Profile.weighted(
+        centres, 3 * sigma, axis.size, lambda d: np.exp(-0.5 * (d / sigma) ** 2)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _whole(size: int) -> Profile:
+    return Profile(np.array([0]), np.array([size]))
 
 
 @dataclass(frozen=True, eq=False)
-class WholeField(Separable):
-    """Every position of a channel onto one cell: over "all" scales, or one cell for "each"."""
+class WholeField(Geometry):
+    """Every position of a channel onto one cell.
+
+    Parameters
+    ----------
+    scales : {"all", "each"}
+        One cell pools all the sheets, or each sheet has its own.
+    """
 
     scales: str = "all"
 
@@ -132,20 +161,23 @@ class WholeField(Separable):
         centre = Sheet(*(_tiling(1, extent) for extent in source.field))
         return source.with_sheets([centre] * (len(source.sheets) if self.scales == "each" else 1))
 
-    def _links(self, source: Layout) -> list[Link]:
-        return [
-            Link(
-                s if self.scales == "each" else 0,
-                s,
-                *(Profile(np.array([0]), np.array([size])) for size in sheet.shape),
-            )
+    def operations(self, source: Layout) -> list[Operation]:
+        links = [
+            Link(s if self.scales == "each" else 0, s, *map(_whole, sheet.shape))
             for s, sheet in enumerate(source.sheets)
         ]
+        return [SeparableReduce(links)]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid(Separable):
-    """A spatial pyramid. For each n of `sizes`, n x n cells share the image and pool all scales."""
+class Grid(Geometry):
+    """A spatial pyramid, whose cells share the image and pool all scales.
+
+    Parameters
+    ----------
+    sizes : sequence of int
+        For each n, there is a sheet of n x n cells.
+    """
 
     sizes: tuple[int, ...] = (1, 2, 4)
 
@@ -156,19 +188,71 @@ class Grid(Separable):
         sheets = [Sheet(*(_tiling(n, extent) for extent in source.field)) for n in self.sizes]
         return source.with_sheets(sheets)
 
-    def _links(self, source: Layout) -> list[Link]:
-        return [
+    def operations(self, source: Layout) -> list[Operation]:
+        links = [
             Link(t, s, *(_covering(to, to.step / 2, of) for to, of in zip(a, b, strict=True)))
-            for t, a in enumerate(self.layout(source).sheets)
+            for t, a in enumerate(self._cached_layout(source).sheets)
             for s, b in enumerate(source.sheets)
         ]
+        return [SeparableReduce(links)]
 
 
 @dataclass(frozen=True, eq=False)
-class Pyramid(Separable):
-    """Antialiased bicubic copies of a single sheet, each `ratio` times smaller than the last.
+class SoftGrid(Geometry):
+    """A grid of cells that overlap, centred on the image, which pool all scales.
 
-    The first of the `scales` is `first` times smaller than the source.
+    Each source is shared between the nearest cells by bilinear weights that sum to 1, so a feature
+    that moves passes smoothly from one cell to the next. The outer cells take all beyond them.
+
+    Parameters
+    ----------
+    size : int
+        The number of cells on a side.
+    span : float
+        The fraction of the image's height and width that the grid covers.
+    """
+
+    size: int = 3
+    span: float = 1.0
+
+    reductions = ("sum",)
+
+    def __post_init__(self) -> None:
+        self._integer("size", most=1000)
+        self._number("span", above=1e-3, below=10)
+
+    def layout(self, source: Layout) -> Layout:
+        def axis(extent: int) -> Axis:
+            step = self.span * extent / self.size
+            return Axis(self.size, (extent - 1 - step * (self.size - 1)) / 2, step)
+
+        return source.with_sheets([Sheet(*map(axis, source.field))])
+
+    def operations(self, source: Layout) -> list[Operation]:
+        (grid,) = self._cached_layout(source).sheets
+        links = [Link(0, s, *map(_shares, grid, sheet)) for s, sheet in enumerate(source.sheets)]
+        return [SeparableReduce(links)]
+
+
+@lru_cache(maxsize=1024)
+def _shares(grid: Axis, source: Axis) -> Profile:
+    place = np.clip((source.centres - grid.origin) / grid.step, 0, grid.size - 1)
+    shares = np.maximum(1 - np.abs(place - np.arange(grid.size)[:, None]), 0).round(12)
+    return Profile.of_matrix(shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid(Geometry):
+    """Antialiased bicubic copies of a single sheet, each smaller than the last.
+
+    Parameters
+    ----------
+    scales : int
+        The number of copies.
+    ratio : float
+        How many times smaller each is than the one before.
+    first : float
+        How many times smaller the first is than the source.
     """
 
     scales: int = 10
@@ -196,13 +280,14 @@ class Pyramid(Separable):
         y, x = source.sheets[0]
         return source.with_sheets([Sheet(shrink(y, f), shrink(x, f)) for f in factors])
 
-    def _links(self, source: Layout) -> list[Link]:
+    def operations(self, source: Layout) -> list[Operation]:
         y, x = source.sheets[0]
-        sheets = self.layout(source).sheets
-        return [Link(t, 0, _bicubic(to.y, y), _bicubic(to.x, x)) for t, to in enumerate(sheets)]
+        sheets = self._cached_layout(source).sheets
+        links = [Link(t, 0, _bicubic(to.y, y), _bicubic(to.x, x)) for t, to in enumerate(sheets)]
+        return [SeparableReduce(links)]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _bicubic(to: Axis, of: Axis) -> Profile:
     if to.size == of.size:
         return Profile(np.arange(to.size), np.arange(to.size) + 1, np.ones((to.size, 1)))

@@ -21,7 +21,18 @@ _SLOW = 1e7
 
 
 def scales_rule(circuit: Circuit) -> LearnScales:
-    """Where a circuit has its source and its pools."""
+    """Find where a circuit has its source and its pools.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        A top-down cell or network.
+
+    Returns
+    -------
+    LearnScales
+        Its own rule, or else one for the shipped names.
+    """
     rules = [rule for rule in circuit.learning if isinstance(rule, LearnScales)]
     rule = rules[0] if rules else LearnScales()
     circuit.check_names(rule.reads(), f"exposure needs the two pools of an LLR in {circuit.name!r}")
@@ -32,6 +43,18 @@ def scales_rule(circuit: Circuit) -> LearnScales:
 
 
 def settling_step(front: Circuit) -> float:
+    """Give a step so long that each one settles one more population.
+
+    Parameters
+    ----------
+    front : Circuit
+        The wiring up to the pools' source.
+
+    Returns
+    -------
+    float
+        In ms.
+    """
     return _STEP * max(10, *(population.tau for population in front.populations))
 
 

@@ -14,7 +14,7 @@ from v1circuits.errors import DataError, ImageError, LimitError, V1CircuitsError
 from v1circuits.imaging.images import find_images, image_digest, image_name
 from v1circuits.learning.readout import Readout
 from v1circuits.models.catalogue import get_circuit
-from v1circuits.recognition.layers import Grid, LayerReader, find_layers
+from v1circuits.recognition.layers import LayerReader, Resolution, find_layers
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
 from v1circuits.runtime.files import PathLike, atomic_write, cache_dir
 from v1circuits.runtime.memory import available_memory
@@ -44,7 +44,7 @@ def extract(
     images: Any,
     layers: str | Iterable[str] | None = None,
     *,
-    grid: Grid = None,
+    grid: Resolution = None,
     readout: Readout | None = None,
     out: PathLike | None = None,
     on_error: Callable[[int, V1CircuitsError], None] | None = None,

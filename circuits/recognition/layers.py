@@ -1,16 +1,16 @@
 """Read any layer of a circuit as one row of numbers an image."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from v1circuits.backends.fast import Program
 from v1circuits.errors import V1CircuitsError, WiringError, unknown
+from v1circuits.imaging.resample import average
 from v1circuits.spec.circuit import Circuit
 
-Grid = int | str | None
+Resolution = int | str | None
 MAX_GRID = 1000
 _STAGES = ("s1", "c1", "s2", "c2")
 
@@ -61,7 +61,7 @@ class LayerReader:
     """
 
     def __init__(
-        self, circuit: Circuit, layers: Iterable[str] | None = None, grid: Grid = None
+        self, circuit: Circuit, layers: Iterable[str] | None = None, grid: Resolution = None
     ) -> None:
         if grid not in (None, "native") and not (isinstance(grid, int) and 0 < grid <= MAX_GRID):
             raise V1CircuitsError(f"grid is {grid!r}: give 'native' or a number, 1 to {MAX_GRID}")
@@ -84,15 +84,7 @@ class LayerReader:
             for scale, sheet in enumerate(layouts[name].split(rates[name])):
                 height, width = self.shapes[name][scale] if self.shapes else sheet.shape[1:]
                 if sheet.shape[1:] != (height, width):
-                    down, across = _overlap(height, sheet.shape[1]), _overlap(width, sheet.shape[2])
-                    sheet = down @ sheet @ across.T
+                    sheet = average(sheet, (height, width))
                 parts.append(sheet.ravel())
                 blocks.append((name, scale, len(sheet), int(height), int(width)))
         return np.concatenate(parts), blocks
-
-
-@lru_cache(maxsize=1024)
-def _overlap(new: int, old: int) -> np.ndarray:
-    """The share of each of `new` equal cells that each of `old` equal cells covers."""
-    edges = np.arange(old + 1) * new / old
-    return np.diff(np.clip(edges - np.arange(new)[:, None], 0, 1)).astype(np.float32)

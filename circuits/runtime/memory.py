@@ -1,11 +1,13 @@
-"""How much memory a job may take."""
+"""How much memory a job may take, and how it keeps what it has had."""
 
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+import numpy as np
 
 _PROC = Path("/proc/self")
 _UNLIMITED = 2**62  # Version 1 writes "no limit" as a number just below 2**63.
@@ -37,6 +39,16 @@ def available_memory() -> int:
     for folders, names in _cgroups(_PROC, _read(_PROC / "cgroup")):
         free = min([free, *_room(folders, names)])
     return max(free, 0)
+
+
+@cache
+def keep_freed_pages() -> None:
+    """Spare a run over many images the cost of faulting each layer's arrays in again.
+
+    glibc hands freed memory back to the system until it has seen a block this large. No page of
+    this one is ever touched.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _room(folders: list[Path], names: _Names) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""Stimuli in time: sequences of frames, and the blank field before them."""
+"""Stimuli in time: sequences of frames, and how they are encoded."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeGuard
 
-import numpy as np
-
 from v1circuits.backends.time import Inputs, Movie
 from v1circuits.errors import ImageError, LimitError, V1CircuitsError
 from v1circuits.imaging import video
-from v1circuits.imaging.images import BACKGROUND, find_images
+from v1circuits.imaging.images import find_images
 from v1circuits.runtime.files import PathLike
 from v1circuits.spec.circuit import Circuit
 
@@ -37,9 +35,17 @@ class Frames:
 
     Parameters
     ----------
-    frames : stimuli of one size: a list, an array whose first axis is time, a folder or a video.
-    interval : how long each is shown, in ms. By default a video's own, and otherwise 40.
-    loop : after the last frame, start again. By default the last one stays.
+    frames : iterable, ndarray or path
+        Stimuli of one size: a list, an array whose first axis is time, a folder or a video.
+    interval : float, optional
+        How long each is shown, in ms. By default a video's own, and otherwise 40.
+    loop : bool
+        After the last frame, start again. By default the last one stays.
+
+    Examples
+    --------
+    >>> Frames([[0.0], [1.0]], interval=20).interval
+    20.0
     """
 
     frames: Any
@@ -89,15 +95,3 @@ def encode(circuit: Circuit, stimulus: Any) -> Movie:
     if not frames:
         raise ImageError("the sequence has no frames")
     return Movie(frames, stimulus.interval, stimulus.loop)
-
-
-def blank_field(circuit: Circuit, like: Inputs) -> Inputs:
-    """What the circuit sees at rest: mid grey, or a signal of zeros."""
-    blank = {}
-    for source in circuit.inputs:
-        shape = like[source.name].shape
-        level = np.zeros(())
-        if source.encoding != "signal":
-            level = source.encode(np.full(shape[1:], BACKGROUND))[:, :1, :1]
-        blank[source.name] = np.broadcast_to(level, shape)
-    return blank

@@ -24,14 +24,28 @@ _PROBE_SIDES = (255, 8191)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Circuit(Record):
-    """A wiring that either backend runs. Its editing methods return a changed copy.
+    """A wiring that every backend runs. Its editing methods return a changed copy.
+
+    `Wiring` is the short way to declare one.
 
     Parameters
     ----------
-    outputs : the populations whose rates are its features. By default, the last one.
-    learning : the rules that `fit` applies, in order.
-    classes : the labels along the first axis of (class, channel) parameters.
-    standardize : whether a readout should scale each feature to unit variance.
+    name : str
+        For messages, figures and files.
+    inputs : sequence of Input
+        One or more.
+    populations : sequence of Population
+        One or more.
+    projections : sequence of Projection
+        One or more for each input that a formula reads.
+    outputs : sequence of str
+        The populations whose rates are its features. By default, the last one.
+    learning : sequence of Rule
+        The rules that fitting applies, in order.
+    classes : sequence of str
+        The labels along the first axis of (class, channel) parameters.
+    standardize : bool
+        Whether a readout should scale each feature to unit variance.
     """
 
     name: str
@@ -120,7 +134,7 @@ class Circuit(Record):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Of the inputs, and then the populations."""
+        """The names of the inputs, and then of the populations."""
         return tuple(i.name for i in self.inputs) + tuple(p.name for p in self.populations)
 
     @property
@@ -140,19 +154,48 @@ class Circuit(Record):
         return afferents
 
     def check_names(self, names: Iterable[str], context: str = "") -> None:
-        """Refuse a name that is neither an input's nor a population's."""
+        """Refuse a name that is neither an input's nor a population's.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The names to check.
+        context : str
+            Starts the message.
+        """
         for name in names:
             if name not in self.names:
                 problem = unknown("population", name, self.names)
                 raise WiringError(f"{context or self._label()}: {problem}")
 
     def population(self, name: str) -> Population:
+        """Look up a population.
+
+        Parameters
+        ----------
+        name : str
+            Its name.
+
+        Returns
+        -------
+        Population
+        """
         if name not in self._populations:
             raise WiringError(f"{self._label()}: {unknown('population', name, self._populations)}")
         return self._populations[name]
 
     def projection(self, name: str) -> Projection:
-        """By its name, or by ``source->target`` if only one joins those."""
+        """Look up a projection.
+
+        Parameters
+        ----------
+        name : str
+            Its name, or ``source->target`` if only one joins those.
+
+        Returns
+        -------
+        Projection
+        """
         found = [p for p in self.projections if p.name == name]
         found = found or [p for p in self.projections if f"{p.source}->{p.target}" == name]
         if len(found) != 1:
@@ -161,13 +204,35 @@ class Circuit(Record):
         return found[0]
 
     def afferents(self, name: str) -> list[Projection]:
-        """The projections that move a population: none that is cut, and none if it is clamped."""
+        """List the projections that move a population.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+
+        Returns
+        -------
+        list of Projection
+            None that is cut, and none at all if it is clamped.
+        """
         if name in self._populations and self._populations[name].clamp is not None:
             return []
         return [projection for projection in self._afferents[name] if projection.weight]
 
     def upstream(self, names: Iterable[str]) -> list[str]:
-        """These populations and all that they depend on, sources first where no loop forbids it."""
+        """List some populations and all that they depend on.
+
+        Parameters
+        ----------
+        names : iterable of str
+            Where to start.
+
+        Returns
+        -------
+        list of str
+            Sources come first, where no loop forbids it.
+        """
         order: dict[str, None] = {}
         seen = set()
 
@@ -185,7 +250,18 @@ class Circuit(Record):
         return list(order)
 
     def loop(self, names: Iterable[str] | None = None) -> list[str]:
-        """The populations of a recurrent loop that these depend on. Empty if there is none."""
+        """Find a recurrent loop.
+
+        Parameters
+        ----------
+        names : iterable of str, optional
+            Look only among what these depend on.
+
+        Returns
+        -------
+        list of str
+            The populations of one loop. It is empty if there is none.
+        """
         needed = self.upstream(self.names if names is None else names)
         try:
             TopologicalSorter({n: [p.source for p in self.afferents(n)] for n in needed}).prepare()
@@ -196,7 +272,17 @@ class Circuit(Record):
     # Meeting a stimulus
 
     def encode(self, stimulus: Any) -> dict[str, np.ndarray]:
-        """Each input's (channel, y, x) rates, from one stimulus or from one for each input name."""
+        """Turn a stimulus into the rates of the inputs.
+
+        Parameters
+        ----------
+        stimulus : image, signal or mapping
+            One for all the inputs, or one for each by its name.
+
+        Returns
+        -------
+        dict of str to ndarray, (channel, y, x)
+        """
         if not isinstance(stimulus, Mapping):
             return {i.name: i.encode(stimulus) for i in self.inputs}
         names = [i.name for i in self.inputs]
@@ -205,7 +291,17 @@ class Circuit(Record):
         return {i.name: i.encode(stimulus[i.name]) for i in self.inputs}
 
     def layouts(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Layout]:
-        """Each population's layout, given each input's (channel, y, x) shape."""
+        """Work out where each population's cells lie.
+
+        Parameters
+        ----------
+        shapes : mapping of str to (int, int, int)
+            Each input's channels, height and width.
+
+        Returns
+        -------
+        dict of str to Layout
+        """
         try:
             return self._layouts(shapes)
         except TooSmall:
@@ -251,31 +347,110 @@ class Circuit(Record):
     # Editing
 
     def with_population(self, name: str, /, **changes: Any) -> Circuit:
-        """Change fields of one population, such as its formula or tau."""
+        """Change fields of one population.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+        **changes
+            New values for fields of `Population`, such as ``formula`` or ``tau``.
+
+        Returns
+        -------
+        Circuit
+        """
         old = self.population(name)
         new = old.replace(**changes)
         return self.replace(populations=[new if p is old else p for p in self.populations])
 
     def with_parameters(self, name: str, /, **values: Any) -> Circuit:
-        """Change some parameters of one population."""
+        """Change some parameters of one population.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+        **values
+            Each a number, an array on (channel), or an array on (class, channel).
+
+        Returns
+        -------
+        Circuit
+        """
         return self.with_population(name, parameters={**self.population(name).parameters, **values})
 
     def with_projection(self, name: str, /, **changes: Any) -> Circuit:
-        """Change fields of one projection, such as its role or geometry."""
+        """Change fields of one projection.
+
+        Parameters
+        ----------
+        name : str
+            As for `projection`.
+        **changes
+            New values for fields of `Projection`, such as ``role`` or ``geometry``.
+
+        Returns
+        -------
+        Circuit
+        """
         old = self.projection(name)
         new = old.replace(**changes)
         return self.replace(projections=[new if p is old else p for p in self.projections])
 
     def cut(self, projection: str) -> Circuit:
+        """Set a projection's weight to 0, so that it carries nothing.
+
+        An input that has lost its only divisive projection is divided by 1.
+
+        Parameters
+        ----------
+        projection : str
+            Its name, or ``source->target`` if only one joins those.
+
+        Returns
+        -------
+        Circuit
+
+        Examples
+        --------
+        >>> from v1circuits import cell
+        >>> cell("nll").cut("pool->nll").projection("pool->nll").weight
+        0.0
+        """
         return self.with_projection(projection, weight=0)
 
     def scale(self, projection: str, factor: float) -> Circuit:
+        """Multiply a projection's weight.
+
+        Parameters
+        ----------
+        projection : str
+            Its name, or ``source->target`` if only one joins those.
+        factor : float
+            0 or more.
+
+        Returns
+        -------
+        Circuit
+        """
         return self.with_projection(projection, weight=self.projection(projection).weight * factor)
 
     def reaim(self, projection: str, **ends: str) -> Circuit:
-        """Give a projection another ``source``, ``target`` or ``input``. It keeps its name.
+        """Give a projection other ends. It keeps its name.
 
         An input that this leaves with no projection is silent.
+
+        Parameters
+        ----------
+        projection : str
+            Its name, or ``source->target`` if only one joins those.
+        **ends
+            A new ``source``, ``target`` or ``input``.
+
+        Returns
+        -------
+        Circuit
         """
         old = self.projection(projection)
         for end in set(ends).difference(("source", "target", "input")):
@@ -289,13 +464,55 @@ class Circuit(Record):
         return self.replace(projections=projections)
 
     def clamp(self, population: str, rate: float) -> Circuit:
+        """Hold every cell of a population at one rate, whatever its drive.
+
+        Parameters
+        ----------
+        population : str
+            Its name.
+        rate : float
+            The rate.
+
+        Returns
+        -------
+        Circuit
+        """
         return self.with_population(population, clamp=rate)
 
     def lesion(self, population: str) -> Circuit:
+        """Silence a population, by clamping it at 0.
+
+        Whatever a silent pool divided is then divided by 1.
+
+        Parameters
+        ----------
+        population : str
+            Its name.
+
+        Returns
+        -------
+        Circuit
+
+        Examples
+        --------
+        >>> from v1circuits import cell
+        >>> cell("nll").lesion("pool").population("pool").clamp
+        0.0
+        """
         return self.clamp(population, 0.0)
 
     def tuned_to(self, label: object) -> Circuit:
-        """The first layer as tuned to one of its `classes`, without the others' cells."""
+        """Keep one class's copy of a top-down layer, without the others' cells.
+
+        Parameters
+        ----------
+        label : object
+            One of its `classes`.
+
+        Returns
+        -------
+        Circuit
+        """
         if str(label) not in self.classes:
             raise WiringError(f"{self._label()}: {unknown('class', str(label), self.classes)}")
         row = self.classes.index(str(label))
@@ -308,7 +525,17 @@ class Circuit(Record):
         return self.replace(populations=populations, classes=())
 
     def up_to(self, *outputs: str) -> Circuit:
-        """Only the populations that `outputs` are wired from, and no learning rules."""
+        """Keep only what some populations are wired from, and no learning rules.
+
+        Parameters
+        ----------
+        *outputs
+            Their names. They become the outputs.
+
+        Returns
+        -------
+        Circuit
+        """
         self.check_names(outputs)
         kept, fresh = set(), set(outputs)
         while fresh:
@@ -323,17 +550,21 @@ class Circuit(Record):
         )
 
 
+def _channels(count: int) -> Layout:
+    return Layout.of_shapes(count, ((1, 1),))
+
+
 def _layout(
     population: Population, afferents: Sequence[Projection], layouts: Mapping[str, Layout]
 ) -> Layout:
-    layout = Layout(1)
+    layout = _channels(1)
     try:
         for projection in afferents:
             part = f"projection {projection.name!r}"
-            layout = merge(layout, projection.geometry.layout(layouts[projection.source]))
+            layout = merge(layout, projection.geometry._cached_layout(layouts[projection.source]))
         for name, value in population.parameters.items():
             part = f"parameter {name!r}"
-            layout = merge(layout, Layout(int(np.size(value))))
+            layout = merge(layout, _channels(getattr(value, "size", 1)))
     except WiringError as error:
         raise WiringError(f"{population._label()}: {part}: {error}") from None
     return layout

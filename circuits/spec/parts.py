@@ -13,7 +13,7 @@ import numpy as np
 from v1circuits.core.formula import Formula, parse
 from v1circuits.core.records import FrozenMap, Record
 from v1circuits.errors import ImageError, WiringError
-from v1circuits.geometry import Geometry, OneToOne
+from v1circuits.geometry import Geometry, Layout, Lowering, OneToOne
 from v1circuits.geometry.base import REDUCTIONS
 from v1circuits.imaging.encodings import ENCODINGS, encode
 
@@ -32,10 +32,16 @@ class Input(Record):
 
     Parameters
     ----------
-    encoding : "grey" or "rgb" for pictures on 0..1, "signal" for numbers taken as they are, or
-        another of `v1circuits.imaging.encodings.ENCODINGS`.
-    size : scale a picture's shorter side to this many pixels. By default it keeps its size.
-    channels : how many a "signal" has. The other encodings fix their own.
+    name : str
+        Letters, digits and underscores.
+    encoding : str
+        "grey" or "rgb" for pictures on 0..1, and "signal" for numbers taken as they are.
+        "grey-area" and "rgb-area" scale a picture by its area. "steering-kernels" and "itti"
+        give a saliency model's stage.
+    size : int, optional
+        Scale a picture's shorter side to this many pixels. By default it keeps its size.
+    channels : int, optional
+        How many a "signal" has. The other encodings fix their own.
     """
 
     name: str = "image"
@@ -57,7 +63,17 @@ class Input(Record):
             self._require(self.channels == own, "channels", f"{own} for {self.encoding!r}")
 
     def encode(self, stimulus: Any) -> np.ndarray:
-        """Its rates, on (channel, y, x)."""
+        """Turn a stimulus into its rates.
+
+        Parameters
+        ----------
+        stimulus : image or signal
+            One frame.
+
+        Returns
+        -------
+        ndarray, (channel, y, x)
+        """
         rates = encode(self.encoding, stimulus, self.size)
         if len(rates) != self.channels:
             raise ImageError(
@@ -75,11 +91,17 @@ class Population(Record):
 
     Parameters
     ----------
-    formula : the drive, in terms of its inputs and parameters. Each input is
-        (excitatory - inhibitory) / divisive, of the projections that aim at it.
-    parameters : each a number, an array on (channel), or an array on (class, channel).
-    tau : the time constant, in ms.
-    clamp : a rate that it is held at, whatever its drive.
+    name : str
+        Letters, digits and underscores.
+    formula : str
+        The drive, in terms of its inputs and parameters. Each input is (excitatory -
+        inhibitory) / divisive, of the projections that aim at it.
+    parameters : mapping of str to float or array_like
+        Each a number, an array on (channel), or an array on (class, channel).
+    tau : float
+        The time constant, in ms.
+    clamp : float, optional
+        A rate that it is held at, whatever its drive.
     """
 
     name: str
@@ -113,6 +135,7 @@ class Population(Record):
 
     @property
     def drive(self) -> Formula:
+        """Its formula, parsed."""
         return parse(self.formula)
 
     @property
@@ -127,12 +150,21 @@ class Projection(Record):
 
     Parameters
     ----------
-    role : "excitatory" adds to the input and "inhibitory" subtracts from it. The "divisive"
+    source, target : str
+        The two populations' names.
+    input : str
+        The name in the target's formula that it supplies.
+    role : {"excitatory", "inhibitory", "divisive"}
+        "excitatory" adds to the input and "inhibitory" subtracts from it. The "divisive"
         projections add up to its divisor. A divisor that is silent or absent divides by 1.
-    geometry : which cells it joins.
-    reduction : "sum", "mean" or "max", over each cell's synapses.
-    weight : scales the result. At 0 the projection is cut.
-    name : by default ``source->target.input``.
+    geometry : Geometry
+        Which cells it joins. By default, one to one.
+    reduction : {"sum", "mean", "max"}
+        Over each cell's synapses.
+    weight : float
+        Scales the result. At 0 the projection is cut.
+    name : str
+        By default ``source->target.input``.
     """
 
     source: str
@@ -158,3 +190,21 @@ class Projection(Record):
         self._require(self.reduction in allowed, "reduction", f"{' or '.join(allowed)} for {kind}")
         self._number("weight")
         self._require(self.weight >= 0, "weight", "0 or more (its role gives the sign)")
+
+    def lower(self, source: Layout) -> Lowering:
+        """Give its geometry's operations, checked against its reduction.
+
+        Parameters
+        ----------
+        source : Layout
+            The source population's.
+
+        Returns
+        -------
+        Lowering
+        """
+        lowering = self.geometry.lower(source)
+        if self.reduction == "max" and lowering.weighs:
+            kind = type(self.geometry).__name__
+            self._refuse("reduction", f"cannot be 'max', since {kind} weighs its synapses")
+        return lowering

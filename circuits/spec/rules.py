@@ -11,17 +11,43 @@ class RuleSpec(Record):
     """What a circuit must know of a rule to check it. `learning.Rule` adds how it is applied."""
 
     def reads(self) -> tuple[str, ...]:
-        """The populations that must exist when it is applied."""
+        """Name the populations that must exist when it is applied.
+
+        Returns
+        -------
+        tuple of str
+        """
         return ()
 
     def adds(self) -> tuple[str, ...]:
-        """The populations that it adds."""
+        """Name the populations that it adds.
+
+        Returns
+        -------
+        tuple of str
+        """
         return ()
 
     def prototypes(self) -> int | None:
-        """How many prototypes the circuit has after it, if it decides that."""
+        """Say how many prototypes the circuit has after it.
+
+        Returns
+        -------
+        int or None
+            None if it does not decide that.
+        """
         return None
 
     def scaled(self, wanted: int, own: int) -> Self:
-        """The rule for a circuit that ends with `wanted` prototypes instead of its `own`."""
+        """Give the rule for a circuit with another number of prototypes.
+
+        Parameters
+        ----------
+        wanted, own : int
+            The number that the circuit should end with, and the number that it would.
+
+        Returns
+        -------
+        Rule
+        """
         return self

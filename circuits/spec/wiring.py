@@ -23,26 +23,84 @@ class Afferent(NamedTuple):
 def excite(
     source: str, geometry: Geometry | None = None, reduction: str = "sum", weight: float = 1.0
 ) -> Afferent:
-    """Add `source` to an input. The geometry is one-to-one by default."""
+    """Add a population's rates to an input.
+
+    Parameters
+    ----------
+    source : str
+        The population or input that sends.
+    geometry : Geometry, optional
+        Which cells it joins. By default, one to one.
+    reduction : {"sum", "mean", "max"}
+        Over each cell's synapses.
+    weight : float
+        Scales the result. It is 0 or more.
+
+    Returns
+    -------
+    Afferent
+        To give to `Wiring.add`, alone or in a list.
+    """
     return Afferent("excitatory", source, geometry, reduction, weight)
 
 
 def inhibit(
     source: str, geometry: Geometry | None = None, reduction: str = "sum", weight: float = 1.0
 ) -> Afferent:
-    """Subtract `source` from an input."""
+    """Subtract a population's rates from an input.
+
+    Parameters
+    ----------
+    source : str
+        The population or input that sends.
+    geometry : Geometry, optional
+        Which cells it joins. By default, one to one.
+    reduction : {"sum", "mean", "max"}
+        Over each cell's synapses.
+    weight : float
+        Scales the result. It is 0 or more.
+
+    Returns
+    -------
+    Afferent
+        To give to `Wiring.add`, alone or in a list.
+    """
     return Afferent("inhibitory", source, geometry, reduction, weight)
 
 
 def divide(
     source: str, geometry: Geometry | None = None, reduction: str = "sum", weight: float = 1.0
 ) -> Afferent:
-    """Add `source` to an input's divisor."""
+    """Add a population's rates to an input's divisor.
+
+    Parameters
+    ----------
+    source : str
+        The population or input that sends.
+    geometry : Geometry, optional
+        Which cells it joins. By default, one to one.
+    reduction : {"sum", "mean", "max"}
+        Over each cell's synapses.
+    weight : float
+        Scales the result. It is 0 or more.
+
+    Returns
+    -------
+    Afferent
+        To give to `Wiring.add`, alone or in a list.
+    """
     return Afferent("divisive", source, geometry, reduction, weight)
 
 
 class Wiring:
     """Collects populations and projections, after some inputs or an existing circuit.
+
+    Parameters
+    ----------
+    name : str
+        The circuit's.
+    *start
+        `Input` objects, or a `Circuit` to add to, or both.
 
     Examples
     --------
@@ -63,11 +121,23 @@ class Wiring:
         self.fields["name"] = name
 
     def add(self, name: str, formula: str, /, **terms: Any) -> str:
-        """Add a population, and return its name.
+        """Add a population.
 
-        Each name in the formula is given as a keyword: an input as one or a list of `excite`,
-        `inhibit` and `divide`, and a parameter as a number or an array. The keyword ``tau`` is
-        the time constant.
+        Parameters
+        ----------
+        name : str
+            Letters, digits and underscores.
+        formula : str
+            Its drive.
+        **terms
+            One for each name in the formula. An input is one, or a list, of `excite`, `inhibit`
+            and `divide`. A parameter is a number or an array. The keyword ``tau`` is the time
+            constant, in ms.
+
+        Returns
+        -------
+        str
+            `name`, to use as a source.
         """
         tau = terms.pop("tau", Population.tau)
         parameters, projections = {}, []
@@ -89,5 +159,15 @@ class Wiring:
         return name
 
     def circuit(self, **fields: Any) -> Circuit:
-        """The checked circuit. `fields` are those of `Circuit`, such as ``outputs``."""
+        """Check what has been added, as a whole.
+
+        Parameters
+        ----------
+        **fields
+            Those of `Circuit`, such as ``outputs`` and ``learning``.
+
+        Returns
+        -------
+        Circuit
+        """
         return Circuit(**{**self.fields, **fields})

@@ -7,7 +7,7 @@ from matplotlib.cbook import get_sample_data
 import v1circuits as vc
 from v1circuits import Input, Wiring, divide, excite, inhibit
 from v1circuits import geometry as g
-from v1circuits.backends.brian import plan
+from v1circuits.backends import pruning
 from v1circuits.backends.fast import evaluate
 from v1circuits.errors import ImageError, WiringError
 from v1circuits.learning import configure, fit
@@ -124,7 +124,7 @@ def test_backends_agree_on_random_wirings(wirings, seed, monkeypatch):
     signals = rng.normal(size=(3, *SHAPE))
     exact = [evaluate(circuit, x, dtype=np.float64) for x in signals]
     if seed % 2:  # Projections are split, as those of a large network are.
-        monkeypatch.setattr(plan, "BLOCK", vc.estimate(circuit, signals[0]).n_synapses // 6)
+        monkeypatch.setattr(pruning, "BLOCK", vc.estimate(circuit, signals[0]).n_synapses // 6)
     simulated = vc.simulate(circuit, signals[0], record=circuit.names)
     assert_agree(simulated, vc.simulate(circuit, signals[0], "fast", circuit.names))
     assert_agree(simulated, vc.simulate(circuit, signals[0], "fast", "p4"), ["p4"])
@@ -147,7 +147,7 @@ def test_backends_agree_on_a_photograph_layer_by_layer(name):
 
 
 def test_split_projections_run_before_their_cells_deep_in_a_circuit(monkeypatch):
-    monkeypatch.setattr(plan, "BLOCK", 40)
+    monkeypatch.setattr(pruning, "BLOCK", 40)
     wiring, last = Wiring("chain", Input("x", "signal")), "x"
     for depth in range(12):
         last = wiring.add(f"p{depth}", "u + 1", u=excite(last))

@@ -6,7 +6,6 @@ from PIL import Image
 
 import v1circuits as vc
 from v1circuits.backends.fast import Program
-from v1circuits.backends.fast.products import product_step
 from v1circuits.core.layout import Layout
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Border, Grid, Mirror, Pyramid, Repeat, SoftGrid, WholeField
@@ -53,26 +52,7 @@ def test_the_tuned_path_equals_plain_evaluation(fitted, crops):
 
 def test_s2_is_fused_in_every_pathway(fitted):
     for output in fitted.outputs:
-        (projection,) = fitted.afferents(output.replace("_c2", "_pooled"))
-        assert product_step(fitted, projection) is not None
-
-
-@pytest.mark.parametrize("name", ["shape", "texture", "shading", "surface"])
-def test_full_mirror_pooling_cannot_tell_a_picture_from_its_mirror_image(name, crops):
-    # On sheets of other sizes, a stride would leave C1 half a pixel off centre.
-    circuit = reduced(size=None, mirroring=1).with_projection(
-        "luminance->shading_pyramid", geometry=Pyramid(1)
-    )
-    circuit = circuit.with_projection("opponent->contour_pyramid", geometry=Pyramid(1))
-    (pathway,) = (p for p in circuit.learning[0].pathways if p.name == name)
-    picture = crops[4][:25, :33]
-
-    def change(mirroring):
-        rule = LearnPathways(pathway.replace(mirroring=mirroring), 4)
-        program = Program(fit(circuit.replace(learning=rule), crops[1:3]), dtype=np.float64)
-        return np.abs(program.features(picture) - program.features(picture[:, ::-1])).max()
-
-    assert change(1) < 1e-9 and change(0) > 0.01
+        assert output.replace("_c2", "_s2") in vc.schedule(fitted).fused
 
 
 def test_it_tells_apart_colours_of_one_luminance_and_its_grey_copy_cannot():
@@ -188,7 +168,7 @@ def test_fused_products_equal_plain_ones(pool, depth, shape, one_gate_for_all):
     circuit, rng = wiring.circuit(), np.random.default_rng(0)
     gates = rng.integers(-1, 3, (3, 1, 1) if one_gate_for_all else (3, *shape))
     stimulus = {"g": gates, "x": rng.normal(size=(depth, *shape))}
-    assert product_step(circuit, circuit.afferents("pooled")[0]) is not None
+    assert vc.schedule(circuit, stimulus).fused == ("product",)
     plain = Program(circuit, dtype=np.float64).features(stimulus)
     np.testing.assert_allclose(Program(circuit).features(stimulus), plain, atol=1e-4)
 

@@ -13,12 +13,11 @@ import v1circuits as vc
 from v1circuits import Frames, Input, Wiring, divide, excite, inhibit
 from v1circuits import geometry as g
 from v1circuits.analysis.stimuli import grating, noise
-from v1circuits.backends.brian import plan
-from v1circuits.backends.brian.runtime import brian2
+from v1circuits.backends import BACKENDS, pruning
+from v1circuits.backends.brian.internals import brian2
 from v1circuits.backends.fast import evaluate
 from v1circuits.errors import ImageError, LimitError, V1CircuitsError, WiringError
 from v1circuits.models.cells import THRESHOLD
-from v1circuits.simulation import jobs as simulation
 
 
 def chain(*taus):
@@ -99,7 +98,9 @@ def test_a_sweep_in_batches_equals_separate_simulations(monkeypatch, duration):
     runs = []
     run = brian2.Network.run
     monkeypatch.setattr(brian2.Network, "run", lambda *a, **k: runs.append(run(*a, **k)))
-    monkeypatch.setattr(simulation, "_BATCH_SYNAPSES", 700)  # Two copies, so three rounds
+    monkeypatch.setattr(
+        "v1circuits.backends.brian.backend._BATCH_SYNAPSES", 700
+    )  # Two copies, so three rounds
     swept = vc.sweep(circuit, signals, {"nll": [7, 3, 7], "complex": None}, duration=duration)
     assert len(runs) == 1
     for k, x in enumerate(signals):
@@ -232,7 +233,7 @@ def test_a_network_too_large_is_refused_with_its_figures_before_it_is_built(monk
 
 
 def test_a_finished_simulation_frees_its_arrays_without_a_garbage_collection(monkeypatch):
-    monkeypatch.setattr(plan, "BLOCK", 20_000)
+    monkeypatch.setattr(pruning, "BLOCK", 20_000)
     arrays = brian2.get_device().arrays
     vc.simulate("nll", grating(24))
     gc.disable()
@@ -255,7 +256,7 @@ def test_a_zero_divisor_divides_by_one_and_nan_is_refused():
     wiring = Wiring("edge", Input("x", "signal"))
     wiring.add("ratio", "u", u=[excite("x"), inhibit("x", g.WholeField()), divide("x")])
     wiring.add("root", "sqrt(u)", u=excite("ratio"))
-    for backend in simulation.BACKENDS:
+    for backend in BACKENDS:
         seen = vc.simulate(wiring.circuit(), [0, 2, 6], backend, strict=False)
         np.testing.assert_allclose(seen["ratio"].ravel(), [-8, -3, -1 / 3])
         assert np.isnan(seen["root"]).all()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.backends.brian.plan import Plan, Reach
+from v1circuits.backends.pruning import Pruning, Reach
 from v1circuits.core.formula import count_of
 from v1circuits.spec.parts import Population
 
@@ -33,21 +33,24 @@ def _method(code: str) -> Any:
     return lambda *_, **__: code
 
 
-class Model:
+class Equations:
     """The equations of one population, and the values of the constants in them.
 
     Its names are prefixed (``p_beta``, ``in_x``), so that none can be one that Brian2 reserves.
     Afferent k sums into the variable ``syn<k>``.
     """
 
-    def __init__(self, plan: Plan, population: Population, reaches: list[Reach], noisy: bool):
+    def __init__(self, pruning: Pruning, population: Population, reaches: list[Reach], noisy: bool):
         self.constants: dict[str, Any] = {"silent": np.float64(0)}
         self.arrays: dict[str, np.ndarray] = {}
-        layout, afferents = plan.layouts[population.name], plan.circuit.afferents(population.name)
+        layout, afferents = (
+            pruning.layouts[population.name],
+            pruning.circuit.afferents(population.name),
+        )
         symbols = {}
         for name, value in population.parameters.items():
             if np.ndim(value):
-                channels = plan.cells(population.name) // layout.positions
+                channels = pruning.cells(population.name) // layout.positions
                 value = np.ravel(value)[channels % np.size(value)]
             symbols[name] = self._constant(f"p_{name}_v", value)
 
@@ -79,7 +82,7 @@ class Model:
         lines.append(f"drive = {population.drive.to_brian2(symbols)} : 1")
         lines += [f"{name} : 1 (constant)" for name in self.arrays] + ["noise : 1"] * noisy
 
-        inputs = {i.name for i in plan.circuit.inputs}
+        inputs = {i.name for i in pruning.circuit.inputs}
         if not afferents or any(projection.source in inputs for projection in afferents):
             self.method = _method(_HELD.format(noise=" + noise" * noisy))
         else:

@@ -1,4 +1,4 @@
-"""Builds a plan's Brian2 objects."""
+"""Builds a pruning's Brian2 objects."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.backends.brian import shortcuts
-from v1circuits.backends.brian.cells import Model
-from v1circuits.backends.brian.plan import ARITY, Plan, Reach
-from v1circuits.backends.brian.runtime import brian2
+from v1circuits.backends.brian import internals
+from v1circuits.backends.brian.cells import Equations
+from v1circuits.backends.brian.internals import brian2, values
+from v1circuits.backends.pruning import Pruning, Reach
 from v1circuits.backends.time import check_shapes
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Synapses
@@ -18,6 +18,8 @@ from v1circuits.spec.parts import Projection
 
 #: Places in Brian2's schedule for each population: one for each level of a max tree, and its own.
 _SLOTS = 20
+#: The inputs of each cell in a max tree.
+ARITY = 4
 _MAX_CELL = """
 r = clip(clip(syn0, syn1, inf), clip(syn2, syn3, inf), inf) : 1
 syn0 : 1
@@ -27,11 +29,6 @@ syn3 : 1
 """
 
 
-def values(group: Any, variable: str = "r") -> np.ndarray:
-    """A variable's own array. Assigning through Brian2 would generate code each time."""
-    return group.variables[variable].get_value()
-
-
 class BrianCircuit:
     """A circuit as Brian2 objects, which ``brian2.Network(built.objects, ...)`` takes.
 
@@ -39,23 +36,27 @@ class BrianCircuit:
 
     Attributes
     ----------
-    groups : each population's NeuronGroup. Its rate is ``r``, and its time constant ``tau``.
-    synapses : each projection's Synapses objects. A large or max projection has several.
-    objects : all of those, and the relay cells of max trees and shared pools.
-    clock : the Clock that they share.
+    groups : dict of str to NeuronGroup
+        Each population's. Its rate is ``r``, and its time constant ``tau``.
+    synapses : dict of str to list of Synapses
+        Each projection's. A large or max projection has several.
+    objects : list
+        All of those, and the relay cells of max trees and shared pools.
+    clock : Clock
+        The one that they share.
     """
 
     def __init__(
         self,
-        plan: Plan,
+        pruning: Pruning,
         dt: float,
         copies: int = 1,
         noisy: Collection[str] = (),
         prefix: str = "v1",
     ) -> None:
-        if brian2.get_device() is not brian2.devices.all_devices["runtime"]:
+        if not internals.on_runtime_device():
             raise WiringError("circuits run on Brian2's runtime device: call set_device('runtime')")
-        self.plan, self.copies, self._prefix = plan, copies, prefix
+        self.pruning, self.copies, self._prefix = pruning, copies, prefix
         self.clock = brian2.Clock(dt * brian2.ms, name=f"{prefix}_clock")
         self.objects: list[Any] = []
         self.subgroups: list[Any] = []
@@ -63,43 +64,74 @@ class BrianCircuit:
         self.synapses: dict[str, list[Any]] = {}
         #: The time constants, in ms, of the populations that have dynamics.
         self.taus: dict[str, float] = {}
-        self._inputs = {i.name for i in plan.circuit.inputs}
-        reaches = {name: list(map(plan.reach, plan.circuit.afferents(name))) for name in plan.order}
-        for rank, name in enumerate(plan.order):
+        self._inputs = {i.name for i in pruning.circuit.inputs}
+        reaches = {
+            name: list(map(pruning.reach, pruning.circuit.afferents(name)))
+            for name in pruning.order
+        }
+        for rank, name in enumerate(pruning.order):
             self._add_population(name, reaches[name], name in noisy, (rank + 1) * _SLOTS)
-        for name in plan.order:
-            for k, projection in enumerate(plan.circuit.afferents(name)):
+        for name in pruning.order:
+            for k, projection in enumerate(pruning.circuit.afferents(name)):
                 self._add_projection(projection, reaches[name][k], f"syn{k}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.objects)
 
     def cells(self, name: str) -> np.ndarray:
-        """For each neuron of a group, its index ``channel * positions + position``."""
-        return self.plan.cells(name)
+        """Say which cells a group's neurons are.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+
+        Returns
+        -------
+        ndarray of int, (neuron,)
+            Each one's index, ``channel * positions + position``.
+        """
+        return self.pruning.cells(name)
 
     def rates(self, name: str) -> np.ndarray:
-        """A view of a group's rates, on (cell, copy)."""
+        """Give a group's present rates.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+
+        Returns
+        -------
+        ndarray, (neuron, copy)
+            A view. A circuit from `build` has one copy.
+        """
         return values(self.groups[name]).reshape(-1, self.copies)
 
     def present(self, stimulus: Any) -> None:
-        """Show another stimulus of the same size."""
-        inputs = self.plan.circuit.encode(stimulus)
-        check_shapes(inputs, self.plan.layouts)
+        """Show another stimulus.
+
+        Parameters
+        ----------
+        stimulus : image or signal
+            Of the same size as the first.
+        """
+        inputs = self.pruning.circuit.encode(stimulus)
+        check_shapes(inputs, self.pruning.layouts)
         self.set_inputs(inputs)
 
     def set_inputs(self, inputs: Mapping[str, np.ndarray], copy: int = 0) -> None:
         for name in self._inputs.intersection(self.groups):
-            whole = self.plan.size(name) == inputs[name].size
+            whole = self.pruning.size(name) == inputs[name].size
             flat = inputs[name].ravel()
             self.rates(name)[:, copy] = flat if whole else flat[self.cells(name)]
 
-    def group(self, label: str, size: int, equations: str, order: int, **options: Any) -> Any:
+    def _group(self, label: str, size: int, equations: str, order: int, **options: Any) -> Any:
         """Add a NeuronGroup of `size` cells in each copy."""
         group = brian2.NeuronGroup(
             size * self.copies, equations, order=order, **self._options(label, **options)
         )
-        self.objects.append(shortcuts.unwatched(group))
+        self.objects.append(internals.unwatched(group))
         return group
 
     def _options(self, label: str, **options: Any) -> dict[str, Any]:
@@ -113,14 +145,14 @@ class BrianCircuit:
         }
 
     def _add_population(self, name: str, reaches: list[Reach], noisy: bool, order: int) -> None:
-        size = self.plan.size(name)
-        population = None if name in self._inputs else self.plan.circuit.population(name)
+        size = self.pruning.size(name)
+        population = None if name in self._inputs else self.pruning.circuit.population(name)
         if population is None or population.clamp is not None:
-            self.groups[name] = self.group(name, size, "r : 1", order)
+            self.groups[name] = self._group(name, size, "r : 1", order)
             self.rates(name)[:] = 0 if population is None else population.clamp
             return
-        model = Model(self.plan, population, reaches, noisy)
-        group = self.groups[name] = self.group(
+        model = Equations(self.pruning, population, reaches, noisy)
+        group = self.groups[name] = self._group(
             name, size, model.equations, order, namespace=model.constants, method=model.method
         )
         self.taus[name] = population.tau
@@ -131,7 +163,10 @@ class BrianCircuit:
     def _add_projection(self, projection: Projection, reach: Reach, variable: str) -> None:
         made = self.synapses[projection.name] = []
         source, target = self.groups[projection.source], self.groups[projection.target]
-        layout, places = self.plan.layouts[projection.source], self.plan.places(projection.source)
+        layout, places = (
+            self.pruning.layouts[projection.source],
+            self.pruning.places(projection.source),
+        )
 
         def listed(block: slice) -> Synapses:
             found = projection.geometry.synapses(layout, reach.cells[block])
@@ -145,14 +180,14 @@ class BrianCircuit:
         else:
             into = target, variable
             if reach.spread is not None:  # One relay sums for all the cells that share it.
-                into = self.group("relay", size, "r : 1", target.order - 1), "r"
+                into = self._group("relay", size, "r : 1", target.order - 1), "r"
             for block in reach.blocks(self.copies):
-                self.connect(source, *into, listed(block), made, block)
+                self._connect(source, *into, listed(block), made, block)
             if reach.spread is None:
                 return
             source, pre = into[0], np.arange(size)
         pre = pre if reach.spread is None else pre[reach.spread]
-        self.connect(
+        self._connect(
             source, target, variable, _plain(np.flatnonzero(pre >= 0), pre[pre >= 0]), made
         )
 
@@ -171,14 +206,14 @@ class BrianCircuit:
             rank = post - (np.cumsum(counts_above) - counts_above)[owner]
             first = (stops - counts)[owner] + ARITY * rank
             order += 1
-            level = self.group("max", len(post), _MAX_CELL, order)
+            level = self._group("max", len(post), _MAX_CELL, order)
             for k in range(ARITY):  # A cell with too few inputs reads its last one again.
                 inputs = pre[np.minimum(first + k, stops[owner] - 1)]
-                self.connect(source, level, f"syn{k}", _plain(post, inputs), made)
+                self._connect(source, level, f"syn{k}", _plain(post, inputs), made)
             source, pre, counts = level, post, counts_above
         return source, owners
 
-    def connect(
+    def _connect(
         self,
         source: Any,
         target: Any,
@@ -191,9 +226,8 @@ class BrianCircuit:
         if not len(found.pre):
             return
         if block is not None and (block.stop - block.start) * self.copies < len(target):
-            target = target[block.start * self.copies : block.stop * self.copies]
-            # A subgroup comes one place later, and its sums would tie with the cells.
-            target.order -= 1
+            cells = slice(block.start * self.copies, block.stop * self.copies)
+            target = internals.part_of(target, cells)
             self.subgroups.append(target)
         term, arrays = "r_pre", {}
         if found.centre is not None:
@@ -201,12 +235,12 @@ class BrianCircuit:
         if found.weight[0] != 1 or (found.weight != 1).any():
             term, arrays["w"] = f"w * {term}", found.weight
         lines = [f"{variable}_post = {term} : 1 (summed)", *(f"{a} : 1 (constant)" for a in arrays)]
-        options = self._options("synapses", codeobj_class=shortcuts.CodeObject)
+        options = self._options("synapses", codeobj_class=internals.CodeObject)
         synapses = brian2.Synapses(source, target, "\n".join(lines), **options)
-        shortcuts.connect(synapses, self._copied(found.pre), self._copied(found.post))
+        internals.connect(synapses, self._copied(found.pre), self._copied(found.post))
         for name, array in arrays.items():
             values(synapses, name).reshape(-1, self.copies)[:] = array[:, None]
-        self.objects.append(shortcuts.unwatched(synapses))
+        self.objects.append(internals.unwatched(synapses))
         made.append(synapses)
 
     def _copied(self, cells: np.ndarray) -> np.ndarray:

@@ -13,26 +13,28 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from v1circuits.backends.brian.plan import Plan, Reach
-from v1circuits.backends.fast.steps import parameters_of, respond
+from v1circuits.backends.arrays.steps import parameters_of, respond
+from v1circuits.backends.pruning import Pruning, Reach
 from v1circuits.core.formula import count_of
 from v1circuits.spec.parts import Projection
 
 #: The most stimuli in one product, and the most values in one array.
 _BATCH, _VALUES = 32, 4_000_000
 
+_LIKE = np.float64(0)
+
 Transmit = Callable[[np.ndarray], np.ndarray]
 
 
 class Cone:
-    """The cells of a `Plan` with no loop, evaluated in float64 on (cell, stimulus)."""
+    """The cells of a `Pruning` with no loop, evaluated in float64 on (cell, stimulus)."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        inputs = {i.name for i in plan.circuit.inputs}
-        self._inputs = {name: plan.cells(name) for name in plan.order if name in inputs}
-        self._widest = max(map(plan.size, plan.order))
-        self._populations = {n: self._prepare(n) for n in plan.order if n not in inputs}
+    def __init__(self, pruning: Pruning) -> None:
+        self.pruning = pruning
+        inputs = {i.name for i in pruning.circuit.inputs}
+        self._inputs = {name: pruning.cells(name) for name in pruning.order if name in inputs}
+        self._widest = max(map(pruning.size, pruning.order))
+        self._populations = {n: self._prepare(n) for n in pruning.order if n not in inputs}
 
     def run(self, stimuli: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
         """The wanted cells' rates on (stimulus, cell), from one encoded stimulus or more."""
@@ -40,35 +42,39 @@ class Cone:
         while batch := list(islice(stimuli, min(_BATCH, 1 + _VALUES // self._widest))):
             with np.errstate(all="ignore"):
                 batches.append(self._run(batch))
-        return {name: np.concatenate([b[name] for b in batches]) for name in self.plan.wanted}
+        return {name: np.concatenate([b[name] for b in batches]) for name in self.pruning.wanted}
 
     def _run(self, batch: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        plan = self.plan
+        pruning = self.pruning
         rates = {
             name: np.stack([inputs[name].take(cells) for inputs in batch], axis=1, dtype=float)
             for name, cells in self._inputs.items()
         }
         for name, (transmits, constants) in self._populations.items():
-            afferents = plan.circuit.afferents(name)
+            afferents = pruning.circuit.afferents(name)
             arriving = [t(rates[p.source]) for p, t in zip(afferents, transmits, strict=True)]
-            result = respond(plan.circuit.population(name), afferents, arriving, constants, float)
-            rates[name] = np.broadcast_to(result, (plan.size(name), len(batch)))
+            result = respond(
+                pruning.circuit.population(name), afferents, arriving, constants, _LIKE
+            )
+            rates[name] = np.broadcast_to(result, (pruning.size(name), len(batch)))
         return {
-            name: rates[name][... if cells is None else np.searchsorted(plan.cells(name), cells)].T
-            for name, cells in plan.wanted.items()
+            name: rates[name][
+                ... if cells is None else np.searchsorted(pruning.cells(name), cells)
+            ].T
+            for name, cells in pruning.wanted.items()
         }
 
     def _prepare(self, name: str) -> tuple[list[Transmit], dict[str, Any]]:
-        plan, population = self.plan, self.plan.circuit.population(name)
-        layout = plan.layouts[name]
-        channels = plan.cells(name) // layout.positions
+        pruning, population = self.pruning, self.pruning.circuit.population(name)
+        layout = pruning.layouts[name]
+        channels = pruning.cells(name) // layout.positions
         constants = {
             key: value[channels] if np.ndim(value) else value
-            for key, value in parameters_of(population, layout.channels, float).items()
+            for key, value in parameters_of(population, layout.channels, _LIKE).items()
         }
         transmits = []
-        for projection in plan.circuit.afferents(name):
-            reach = plan.reach(projection)
+        for projection in pruning.circuit.afferents(name):
+            reach = pruning.reach(projection)
             transmits.append(self._transmit(projection, reach))
             if projection.role != "divisive":
                 key, fan_in = count_of(projection.input), reach.fan_in[:, None] * 1.0
@@ -76,14 +82,14 @@ class Cone:
         return transmits, constants
 
     def _transmit(self, projection: Projection, reach: Reach) -> Transmit:
-        source = self.plan.layouts[projection.source]
+        source = self.pruning.layouts[projection.source]
         post, pre, weight, centre = projection.geometry.synapses(source, reach.cells)
-        pre = np.searchsorted(self.plan.cells(projection.source), pre)
+        pre = np.searchsorted(self.pruning.cells(projection.source), pre)
         if projection.reduction == "mean":
             weight = weight / reach.fan_in[post]
         count = len(reach.cells)
         if projection.reduction != "max" and centre is None:
-            matrix = csr_array((weight, (post, pre)), (count, self.plan.size(projection.source)))
+            matrix = csr_array((weight, (post, pre)), (count, self.pruning.size(projection.source)))
             return lambda rates: _spread(matrix @ rates, reach)
 
         self._widest = max(self._widest, len(pre))

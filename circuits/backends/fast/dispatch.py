@@ -1,30 +1,26 @@
-"""Chooses the tuned step for a projection, from the shape of the graph around it."""
+"""Chooses the step for a projection, from its operations and the shape of the graph around it."""
 
-from v1circuits.backends.fast.filtering import filter_step
-from v1circuits.backends.fast.matching import matching_step
-from v1circuits.backends.fast.overlaps import overlap_step
-from v1circuits.backends.fast.pooling import pooling_step
-from v1circuits.backends.fast.products import product_step
-from v1circuits.backends.fast.steps import Step
-from v1circuits.backends.fast.tabulation import tabulated_step
-from v1circuits.geometry import FilterBank, ScaledFilters
-from v1circuits.geometry.separable import Separable
-from v1circuits.spec.circuit import Circuit
+from v1circuits.backends.arrays.steps import Step, pooling_of, rows
+from v1circuits.backends.fast.chains.fusion import chain_step
+from v1circuits.backends.fast.fusions.matching import matching_step
+from v1circuits.backends.fast.fusions.overlaps import overlap_step
+from v1circuits.backends.fast.fusions.products import product_step
+from v1circuits.backends.fast.graph import Graph
+from v1circuits.backends.fast.kernels.choice import compiled
 from v1circuits.spec.parts import Projection
 
 #: Each computes a projection without its source's rates, or declines.
-FUSIONS = (product_step, overlap_step, matching_step, tabulated_step)
+FUSIONS = (product_step, overlap_step, matching_step, chain_step)
 
 
-def tuned_step(circuit: Circuit, projection: Projection, record: tuple[str, ...]) -> Step | None:
-    """None leaves the projection to its geometry's own array operation."""
-    source, geometry = projection.source, projection.geometry
-    if source not in record:
+def tuned_step(graph: Graph, projection: Projection) -> Step:
+    source, reduction = projection.source, pooling_of(projection)
+    if graph.fusible(source):
         for fuse in FUSIONS:
-            if step := fuse(circuit, projection):
+            if step := fuse(graph, projection):
                 return step
-    if isinstance(geometry, FilterBank | ScaledFilters):
-        return filter_step(source, geometry)
-    if isinstance(geometry, Separable):
-        return pooling_step(source, geometry, projection.reduction == "max")
-    return None
+    lowering = graph.lowering(projection)
+    pool, method = compiled(lowering, reduction, graph.preparations)
+    return Step(
+        (source,), lambda rates: lowering.silenced(pool(rows(rates[source])), reduction), method
+    )

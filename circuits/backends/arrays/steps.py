@@ -1,0 +1,115 @@
+"""One projection's delivery, and one population's response to its deliveries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from v1circuits.core.arrays import Array, beside
+from v1circuits.core.formula import count_of
+from v1circuits.geometry import Lowering
+from v1circuits.spec.parts import Population, Projection
+
+Rates = Mapping[str, Array]
+
+
+class Step(NamedTuple):
+    """A way to compute a projection's sum or max, before its weight and role are applied.
+
+    Attributes
+    ----------
+    reads : tuple of str
+        The populations whose rates it needs.
+    transmit : callable
+        From those rates to (..., channel, position), or to `Runs`.
+    method : str
+        How, in words.
+    fused : tuple of str
+        The populations that it computes without holding them.
+    averages : bool
+        Whether it has already divided a "mean" by the number of synapses.
+    """
+
+    reads: tuple[str, ...]
+    transmit: Callable[[Rates], Array]
+    method: str
+    fused: tuple[str, ...] = ()
+    averages: bool = False
+
+
+class Runs(NamedTuple):
+    """Rates as a kernel left them, perhaps with their channels in runs. The next may read them so.
+
+    Attributes
+    ----------
+    values : ndarray, ([run,] channel, position)
+        With any strides.
+    finite : bool
+        Whether they are known to be.
+    """
+
+    values: np.ndarray
+    finite: bool = False
+
+
+def rows(rates: Array | Runs) -> Array:
+    """A step's result as (..., channel, position)."""
+    return rates.values.reshape(-1, rates.values.shape[-1]) if isinstance(rates, Runs) else rates
+
+
+def pooling_of(projection: Projection) -> str:
+    """What its operations compute: a mean is a sum, divided afterwards."""
+    return "max" if projection.reduction == "max" else "sum"
+
+
+def plain_step(projection: Projection, lowering: Lowering) -> Step:
+    source, reduction = projection.source, pooling_of(projection)
+    names = ", ".join(type(operation).__name__ for operation in lowering.operations)
+    method = f"{names} (array code)" if names else "one to one"
+    return Step((source,), lambda rates: lowering.apply(rows(rates[source]), reduction), method)
+
+
+def respond(
+    population: Population,
+    afferents: Sequence[Projection],
+    arriving: Sequence[Array],
+    constants: Mapping[str, Any],
+    like: Array,
+) -> Array:
+    """A population's steady rates, from arrays of `like`'s kind that broadcast together.
+
+    `arriving` holds what each afferent delivers, and `constants` the parameters and counts.
+    """
+    if population.clamp is not None:
+        return beside(like, population.clamp)
+    sums: dict[tuple[str, bool], Array] = {}
+    for projection, value in zip(afferents, arriving, strict=True):
+        value = value if projection.weight == 1 else value * projection.weight
+        key = projection.input, projection.role == "divisive"
+        if projection.role == "inhibitory":
+            sums[key] = sums[key] - value if key in sums else -value
+        else:
+            sums[key] = sums[key] + value if key in sums else value
+    values, zero = dict(constants), beside(like, 0)
+    for name in population.inputs:
+        values[name] = sums.get((name, False), zero)
+        values.setdefault(count_of(name), zero)
+        if (name, True) in sums:
+            values[name] = values[name] / nonzero(sums[name, True])
+    return population.drive.evaluate(values, like)
+
+
+def nonzero(divisor: Array) -> Array:
+    """A silent divisor divides by 1."""
+    return divisor + beside(divisor, divisor == 0)
+
+
+def parameters_of(population: Population, channels: int, like: Array) -> dict[str, Array]:
+    """Its parameters as scalars or (channel, 1) columns, of `like`'s kind."""
+    with np.errstate(over="ignore"):
+        return {
+            name: beside(like, np.resize(value, (channels, 1)) if np.ndim(value) else value)
+            for name, value in population.parameters.items()
+        }

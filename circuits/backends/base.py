@@ -1,0 +1,216 @@
+"""What every backend provides."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from v1circuits.backends.schedule import Schedule
+from v1circuits.backends.time import Inputs, Movie, Timing, blank_field
+from v1circuits.core.layout import Layout
+from v1circuits.errors import LimitError, V1CircuitsError, WiringError
+from v1circuits.runtime.memory import available_memory
+from v1circuits.spec.circuit import Circuit
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a backend is asked to run. Its parts are checked already.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        The wiring.
+    layouts : mapping of str to Layout
+        Every population's, for these stimuli.
+    movies : sequence of Movie
+        The encoded stimuli, all of one size. Each has ``frames``, in which an input's rates lie on
+        (channel, y, x), and ``frame_at(ms)``.
+    wanted : mapping of str to ndarray or None
+        The cells to record in each population. None is all of them.
+    duration : float, optional
+        In ms. Without it, the steady state is asked for.
+    dt, sample : float, optional
+        The longest step and the time between samples, in ms, if the user chose them.
+    noise : mapping of str to float
+        Standard deviations by population.
+    seed : int
+        For the noise.
+    blanks : sequence of mapping, optional
+        The encoded field that the circuit rests on before each stimulus. Without them, every rate
+        starts at 0.
+    memory : float
+        The most bytes that the run may take.
+    """
+
+    circuit: Circuit
+    layouts: Mapping[str, Layout]
+    movies: Sequence[Movie]
+    wanted: Mapping[str, np.ndarray | None]
+    duration: float | None = None
+    dt: float | None = None
+    sample: float | None = None
+    noise: Mapping[str, float] = field(default_factory=dict)
+    seed: int = 0
+    blanks: Sequence[Inputs] | None = None
+    memory: float = math.inf
+
+    def results(self, timing: Timing | None, dtype: Any) -> dict[str, np.ndarray]:
+        """Make room for the recorded rates, or refuse if they would not fit.
+
+        Parameters
+        ----------
+        timing : Timing or None
+            From `Backend.timing`.
+        dtype : dtype
+            Of the rates.
+
+        Returns
+        -------
+        dict of str to ndarray, (stimulus, sample, cell)
+            Not yet filled in.
+        """
+        lead = len(self.movies), timing.samples if timing else 1
+        sizes = {n: self.layouts[n].size if c is None else len(c) for n, c in self.wanted.items()}
+        count = math.prod(lead) * sum(sizes.values())
+        if count * np.dtype(dtype).itemsize > self.memory:
+            raise LimitError(
+                f"recording {count:,} rates is past the {self.memory / 1e9:,.1f} GB available: "
+                "record fewer populations or samples, or use a smaller stimulus"
+            )
+        return {name: np.empty((*lead, size), dtype) for name, size in sizes.items()}
+
+
+class Backend(ABC):
+    """A way to run circuits. `simulate`, `sweep` and `schedule` take one, or a shipped one's name.
+
+    Attributes
+    ----------
+    name : str
+        Recorded with its results.
+    dynamic : bool
+        Whether it integrates rates in time, and so runs loops, time courses and noise. If not, it
+        gives each frame's steady state.
+    """
+
+    name: ClassVar[str]
+    dynamic: ClassVar[bool] = False
+
+    def check(self, request: Request) -> None:
+        """Refuse what it cannot run, before any work starts.
+
+        Parameters
+        ----------
+        request : Request
+            What `run` would be given.
+        """
+        if self.dynamic:
+            return
+        if any(request.noise.values()):
+            raise V1CircuitsError(f"the {self.name} backend has no noise: use the brian2 backend")
+        if request.duration and not any(movie.interval for movie in request.movies):
+            raise V1CircuitsError(
+                f"the {self.name} backend gives steady states: for a duration, use the brian2 "
+                "backend"
+            )
+        refuse_loop(request.circuit, list(request.wanted), f"the {self.name} backend")
+
+    def timing(self, request: Request) -> Timing | None:
+        """Choose when the rates are sampled.
+
+        Parameters
+        ----------
+        request : Request
+            Its `wanted` cells play no part.
+
+        Returns
+        -------
+        Timing or None
+            By default there is a sample at the start of each frame. None is a steady state.
+        """
+        intervals = [movie.interval for movie in request.movies if movie.interval]
+        if not intervals or not request.duration:
+            return None
+        step = min(intervals)
+        timing = Timing.covering(math.ceil(request.duration / step - 1e-9) * step, step, step)
+        return timing._replace(steps=timing.steps - 1)
+
+    @abstractmethod
+    def run(self, request: Request) -> dict[str, np.ndarray]:
+        """Compute the wanted cells' rates.
+
+        Parameters
+        ----------
+        request : Request
+            One that `check` has passed.
+
+        Returns
+        -------
+        dict of str to ndarray, (stimulus, sample, cell)
+        """
+
+    @abstractmethod
+    def schedule(self, request: Request) -> Schedule:
+        """Say how `run` would compute them.
+
+        Parameters
+        ----------
+        request : Request
+            One that `check` has passed.
+
+        Returns
+        -------
+        Schedule
+        """
+
+    def electrode(
+        self, circuit: Circuit, layouts: Mapping[str, Layout], population: str, cell: int
+    ) -> Callable[[Sequence[Any]], np.ndarray]:
+        """Get ready to record one cell's steady rate for many stimuli.
+
+        Parameters
+        ----------
+        circuit : Circuit
+            The wiring.
+        layouts : mapping of str to Layout
+            For the stimuli's size.
+        population : str
+            The cell's.
+        cell : int
+            Its index there.
+
+        Returns
+        -------
+        callable
+            From a list of stills to an array of rates on (stimulus,).
+        """
+
+        def record(stimuli: Sequence[Any]) -> np.ndarray:
+            movies = [Movie([circuit.encode(stimulus)]) for stimulus in stimuli]
+            blanks = [blank_field(circuit, movies[0].frames[0])] * len(movies)
+            wanted, memory = {population: np.array([cell])}, available_memory()
+            request = Request(circuit, layouts, movies, wanted, blanks=blanks, memory=memory)
+            self.check(request)
+            return self.run(request)[population][:, 0, 0]
+
+        return record
+
+    def _title(self, request: Request) -> str:
+        height, width = request.layouts[request.circuit.inputs[0].name].field
+        return (
+            f"{request.circuit.name} on the {self.name} backend, for {width}x{height} pixels, "
+            f"recording {', '.join(request.wanted)}"
+        )
+
+
+def refuse_loop(circuit: Circuit, record: Sequence[str], who: str) -> None:
+    """Refuse a circuit that has no order in which to compute each population once."""
+    if loop := circuit.loop(record):
+        raise WiringError(
+            f"{who} cannot run the recurrent loop {' -> '.join(loop)}: use the brian2 backend"
+        )

@@ -1,0 +1,52 @@
+"""The fast path as a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from v1circuits.backends.arrays.backend import ArrayBackend
+from v1circuits.backends.arrays.program import ArrayProgram
+from v1circuits.backends.base import Request
+from v1circuits.backends.fast.cone import Cone
+from v1circuits.backends.fast.program import Program
+from v1circuits.backends.pruning import Pruning
+from v1circuits.backends.time import Inputs
+from v1circuits.core.layout import Layout
+from v1circuits.runtime.threads import thread_map
+from v1circuits.spec.circuit import Circuit
+
+# A sparse synapse costs about as much as 10 in a whole layer, and a layer's overhead 4 million.
+_SPARSE_COST, _LAYER_OVERHEAD, _CONE_SYNAPSES = 10, 4e6, 4e7
+
+
+class FastBackend(ArrayBackend):
+    """Steady states in float32, by compiled kernels, with unrecorded populations fused."""
+
+    name: ClassVar[str] = "fast"
+
+    def _program(self, request: Request) -> Program:
+        return Program(request.circuit, request.wanted)
+
+    def _batch_size(self, request: Request) -> int:
+        return 1  # One image's layers stay in the cache.
+
+    def _rates(self, program: ArrayProgram, frames: Sequence[Inputs]) -> dict[str, np.ndarray]:
+        return program.run(*frames)
+
+    def electrode(
+        self, circuit: Circuit, layouts: Mapping[str, Layout], population: str, cell: int
+    ) -> Callable[[Sequence[Any]], np.ndarray]:
+        """Only the cell's own synapses if they are few, and otherwise whole layers on all cores."""
+        program = Program(circuit, [population])
+        own = Pruning(circuit, layouts, {population: np.array([cell])}, _CONE_SYNAPSES)
+        whole = Pruning(circuit, layouts, {population: None}, 0)
+        few, many = (sum(pruning.synapses().values()) for pruning in (own, whole))
+        if own.exact and _SPARSE_COST * few < many + _LAYER_OVERHEAD:
+            cone = Cone(own)
+            return lambda stimuli: cone.run(map(circuit.encode, stimuli))[population][:, 0]
+        return lambda stimuli: np.fromiter(
+            thread_map(lambda stimulus: program(stimulus)[population].flat[cell], stimuli), float
+        )

@@ -1,0 +1,5 @@
+"""Compiles formulas into kernels.
+
+`tracing` writes some populations as one expression of `terms`. `machine` makes code of that, from
+the vector functions in `elementary`.
+"""

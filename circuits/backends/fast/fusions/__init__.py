@@ -1,0 +1,1 @@
+"""Steps that compute a projection together with the population that it reads."""

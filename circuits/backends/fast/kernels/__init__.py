@@ -1,0 +1,1 @@
+"""The compiled form of single operations."""

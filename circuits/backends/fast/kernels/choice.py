@@ -1,0 +1,57 @@
+"""Gives each operation its kernel, or else its array code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from v1circuits.backends.fast.graph import Preparations
+from v1circuits.backends.fast.kernels.convolve import Filters
+from v1circuits.backends.fast.kernels.gather import gatherer, is_separable
+from v1circuits.core.layout import Layout
+from v1circuits.geometry import Convolve, Gather, Lowering, Operation, SeparableReduce, Stack
+from v1circuits.imaging.separable import Links, Pooler
+
+#: From and to float32 on (channel, position).
+Pool = Callable[[np.ndarray], np.ndarray]
+
+
+def compiled(
+    lowering: Lowering, reduction: str, preparations: Preparations, part: slice = slice(None)
+) -> tuple[Pool, str]:
+    """Some of a lowering's operations as one function, and how they run, in words."""
+    layouts = lowering.layouts
+    each = list(zip(lowering.operations, layouts, layouts[1:], strict=False))[part]
+    stages = [_compiled(*own, reduction, preparations) for own in each]
+
+    def pool(rates: np.ndarray) -> np.ndarray:
+        for stage, _ in stages:
+            rates = stage(rates)
+        return rates
+
+    return pool, ", ".join(method for _, method in stages)
+
+
+def _compiled(
+    operation: Operation, source: Layout, target: Layout, reduction: str, kept: Preparations
+) -> tuple[Pool, str]:
+    pool: Pool | None = None
+    name = type(operation).__name__
+    match operation:
+        case Gather() if is_separable(operation):
+            pool = gatherer(operation, source, target, -np.inf if reduction == "max" else 0)
+        case Convolve(stride=1) if (filters := kept.once(Filters, operation.weights)).taps.size:
+            pool = filters.on(source, target)
+        case SeparableReduce():
+            pool = Pooler(Links.of(operation.links, source.sides), reduction == "max")
+        case Stack():
+            parts = [compiled(branch, reduction, kept) for branch in operation.branches]
+            methods = "; ".join(dict.fromkeys(method or "one to one" for _, method in parts))
+            return lambda rates: np.hstack(
+                [part(rates) for part, _ in parts]
+            ), f"{name} of {methods}"
+    if pool is None:
+        return partial(operation._apply, source=source, reduction=reduction), f"{name} (array code)"
+    return pool, f"{name} (kernel)"

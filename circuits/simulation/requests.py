@@ -1,0 +1,137 @@
+"""Checks what a user asks to simulate, and words it for a backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from v1circuits.backends.base import Backend, Request
+from v1circuits.backends.time import Inputs, blank_field, check_shapes
+from v1circuits.errors import ImageError, V1CircuitsError, WiringError, unknown
+from v1circuits.geometry import Prototypes, Region
+from v1circuits.models.catalogue import get_circuit
+from v1circuits.runtime.memory import available_memory
+from v1circuits.simulation.frames import encode, positive
+from v1circuits.spec.circuit import Circuit
+
+#: With no `record`, only the outputs are kept if the other populations have this many rates.
+RECORD_ALL_BELOW = 10**8
+
+Names = str | Iterable[str] | None
+
+
+def make_request(
+    backend: Backend,
+    circuit: Any,
+    stimuli: Iterable[Any],
+    cells: Mapping[str, Any] | Names,
+    duration: float | None,
+    *,
+    dt: float | None = None,
+    sample: float | None = None,
+    noise: Mapping[str, float] | None = None,
+    seed: int = 0,
+    blank: Any = None,
+    max_memory: float | None = None,
+    **others: Any,
+) -> Request:
+    """A request that the backend has passed."""
+    for option in others:
+        options = ("dt", "sample", "noise", "seed", "blank", "max_memory", "strict")
+        raise V1CircuitsError(unknown("option", option, (*options, "duration", "record")))
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise V1CircuitsError(f"seed must be a whole number, 0 or more, not {seed!r:.60}")
+    if max_memory is not None and not (isinstance(max_memory, Real) and float(max_memory) > 0):
+        raise V1CircuitsError(f"max_memory must be a number of bytes, not {max_memory!r:.60}")
+    circuit = get_circuit(circuit)
+    noise = _noise(circuit, {} if noise is None else noise)
+    movies = [encode(circuit, stimulus) for stimulus in stimuli]
+    if not movies:
+        raise ImageError("a sweep needs one stimulus or more")
+    layouts = circuit.layouts({name: a.shape for name, a in movies[0].frames[0].items()})
+    for number, movie in enumerate(movies):
+        for k, frame in enumerate(movie.frames):
+            label = f"frame {k} of " * bool(movie.interval) + f"stimulus {number}"
+            check_shapes(frame, layouts, label)
+    length = max(len(movie.frames) * (movie.interval or 0) for movie in movies)
+    request = Request(
+        circuit,
+        layouts,
+        movies,
+        wanted={},
+        duration=(length or None) if duration is None else positive("duration", duration),
+        dt=None if dt is None else positive("dt", dt),
+        sample=None if sample is None else positive("sample", sample),
+        noise=noise,
+        seed=int(seed),
+        memory=available_memory() if max_memory is None else max_memory,
+    )
+    wanted = _wanted(request, _default_record(backend, request) if cells is None else cells)
+    blanks = _blanks(request, blank) if backend.dynamic else None
+    request = replace(request, wanted=wanted, blanks=blanks)
+    backend.check(request)
+    return request
+
+
+def _noise(circuit: Circuit, noise: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(noise, Mapping):
+        raise V1CircuitsError(
+            f"noise maps populations to standard deviations, as in "
+            f"{{{circuit.outputs[0]!r}: 0.1}}, not {noise!r:.60}"
+        )
+    circuit.check_names(noise, "noise")
+    for name, deviation in noise.items():
+        if not isinstance(deviation, Real) or not 0 <= float(deviation) < math.inf:
+            raise V1CircuitsError(f"the noise of {name!r} must be 0 or more, not {deviation!r}")
+    return {name: float(noise[name]) for name in circuit.names if noise.get(name)}
+
+
+def _wanted(request: Request, cells: Iterable[str]) -> dict[str, np.ndarray | None]:
+    if not isinstance(cells, Mapping):
+        cells = dict.fromkeys([cells] if isinstance(cells, str) else cells)
+    if not cells:
+        raise WiringError("record names no population: leave it out to record them all")
+    request.circuit.check_names(cells, "record")
+    wanted: dict[str, np.ndarray | None] = dict.fromkeys(cells)
+    for name, given in cells.items():
+        if given is not None:
+            index, size = np.ravel(given), request.layouts[name].size
+            whole = index.size and index.dtype.kind in "iu"
+            if not whole or index.min() < 0 or index.max() >= size:
+                raise WiringError(
+                    f"the cells of {name!r} are whole numbers from 0 to {size - 1}, "
+                    f"not {given!r:.60}"
+                )
+            wanted[name] = index.astype(np.int64)
+    return wanted
+
+
+def _default_record(backend: Backend, request: Request) -> Iterable[str]:
+    circuit, timing = request.circuit, backend.timing(request)
+    # Limited C2 reads few of S2's cells, and all of them would be billions of synapses.
+    s2 = {p.target for p in circuit.projections if isinstance(p.geometry, Prototypes)}
+    s2 &= {p.source for p in circuit.projections if isinstance(p.geometry, Region)}
+    names = [name for name in circuit.names if name not in s2 or name in circuit.outputs]
+    rates = sum(request.layouts[name].size for name in names) * len(request.movies)
+    return (
+        names if rates * (timing.samples if timing else 1) < RECORD_ALL_BELOW else circuit.outputs
+    )
+
+
+def _blanks(request: Request, blank: Any) -> list[Inputs] | None:
+    """What precedes each stimulus."""
+    if blank is False:
+        return None
+    if isinstance(blank, str) and blank == "first":
+        return [movie.frames[0] for movie in request.movies]
+    if blank is None:
+        blank = blank_field(request.circuit, request.movies[0].frames[0])
+    else:
+        blank = request.circuit.encode(blank)
+        check_shapes(blank, request.layouts, "the blank")
+    return [blank] * len(request.movies)
