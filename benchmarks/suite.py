@@ -19,7 +19,7 @@ from measure import COMMAND, MATMUL_FLOP, call, row, run, table
 from v1circuits import find_images
 from v1circuits.analysis.datasets import load_dataset
 
-SCRIPTS = ("saliency", "simulation", "tuning", "verification")
+SCRIPTS = ("cells", "saliency", "simulation", "tuning", "verification")
 SECTIONS = ("models", "inputs", "peer", "scale", "commands", *SCRIPTS)
 
 
@@ -139,7 +139,8 @@ def main(
         suite = Suite(data, photographs, peer, Path(folder), unit)
         for section in only or SECTIONS:
             if section in SCRIPTS:
-                print("\n" + run(sys.executable, Path(__file__).with_name(f"{section}.py")).output)
+                script = Path(__file__).with_name(f"{section}.py")
+                print("\n" + run(sys.executable, script, *[data] * (section == "cells")).output)
             else:
                 getattr(suite, section)()
     if record:
