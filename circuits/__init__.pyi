@@ -19,6 +19,7 @@ from .recognition.classifier import load_model as load_model
 from .recognition.classifier import train as train
 from .recognition.extraction import extract as extract
 from .recognition.hmax import HMAX as HMAX
+from .recognition.pickles import old_pickles as old_pickles
 from .saliency import saliency_map as saliency_map
 from .simulation.exposure import learn_by_exposure as learn_by_exposure
 from .simulation.frames import Frames as Frames

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from v1circuits.backends.base import Backend, Request
-from v1circuits.backends.brian.backend import BrianBackend
-from v1circuits.backends.brian.census import Census
 from v1circuits.backends.catalogue import get_backend
 from v1circuits.backends.schedule import Schedule
 from v1circuits.errors import ImageError, V1CircuitsError, WiringError, unknown
@@ -19,6 +17,8 @@ from v1circuits.simulation.requests import Names, make_request
 from v1circuits.simulation.responses import Responses, Sweep
 
 if TYPE_CHECKING:
+    from v1circuits.backends.brian.backend import BrianBackend
+    from v1circuits.backends.brian.census import Census
     from v1circuits.backends.brian.network import BrianCircuit
 
 #: The side of the stimulus that `schedule` takes for an input that has no size of its own.
@@ -222,7 +222,7 @@ def estimate(
     Census
         Its ``cells``, ``synapses`` and ``bytes``.
     """
-    backend = BrianBackend()
+    backend = cast("BrianBackend", get_backend("brian2"))
     options.pop("strict", None)
     return backend.census(make_request(backend, circuit, [stimulus], record, duration, **options))
 
@@ -260,7 +260,7 @@ def build(
     """
     for option in options.keys() - {"blank", "max_memory"}:
         raise V1CircuitsError(unknown("option", option, ("dt", "name", "blank", "max_memory")))
-    backend = BrianBackend()
+    backend = cast("BrianBackend", get_backend("brian2"))
     request = make_request(backend, circuit, [stimulus], record, None, dt=dt, **options)
     if request.duration:
         raise ImageError("build takes one frame: show the others with its present method")

@@ -233,21 +233,19 @@ class Circuit(Record):
         list of str
             Sources come first, where no loop forbids it.
         """
-        order: dict[str, None] = {}
-        seen = set()
-
-        def visit(name: str) -> None:
-            if name not in seen:
-                seen.add(name)
-                for projection in self.afferents(name):
-                    visit(projection.source)
-                order[name] = None
-
         names = list(names)
         self.check_names(names)
-        for name in names:
-            visit(name)
-        return list(order)
+        order: list[str] = []
+        # Depth first, with a stack of its own, since a chain may be longer than Python's.
+        seen, path = set(), [("", iter(names))]
+        while path:
+            name = next((name for name in path[-1][1] if name not in seen), None)
+            if name is None:
+                order.append(path.pop()[0])
+            else:
+                seen.add(name)
+                path.append((name, iter([p.source for p in self.afferents(name)])))
+        return order[:-1]
 
     def loop(self, names: Iterable[str] | None = None) -> list[str]:
         """Find a recurrent loop.

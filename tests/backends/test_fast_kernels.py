@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from v1circuits import Input, Wiring, excite, get_circuit
+from v1circuits import Input, Wiring, excite, get_circuit, schedule
 from v1circuits import geometry as g
 from v1circuits.backends.fast import Program, evaluate
 from v1circuits.core.layout import Layout
 from v1circuits.errors import WiringError
 from v1circuits.learning import configure, fit
 from v1circuits.models import networks
+from v1circuits.models.catalogue import MODELS
 
 
 def texture(seed, shape=(140, 163)):
@@ -22,6 +23,11 @@ def texture(seed, shape=(140, 163)):
 def assert_close(actual, expected, tolerance):
     assert actual.shape == expected.shape
     assert np.abs(actual - expected).max() <= tolerance * max(np.abs(expected).max(), 1e-12)
+
+
+def assert_close_by_channel(actual, expected, tolerance):
+    largest = np.abs(expected).max(axis=1, keepdims=True)
+    assert (np.abs(actual - expected) <= tolerance * largest).all()
 
 
 def random_geometry(rng, source):
@@ -124,22 +130,42 @@ def test_more_classes_than_fit_in_one_block_equal_each_class_alone():
     together = Program(circuit, ["c1"])(image)["c1"].reshape(130, 4, -1)
     for label in (0, 55, 56, 111, 112, 129):
         alone = evaluate(circuit.tuned_to(label), image, ["c1"], dtype=np.float64)["c1"]
-        assert np.abs(together[label] - alone).max() < 2.5e-4 * together.max()
+        assert_close_by_channel(together[label], alone, 1e-4)
 
 
 @pytest.mark.parametrize(
     "formula", ["tanh(g) * p * (1 + log_odds)", "step(p - 0.5 + log_odds) + 0 * g"]
 )
-def test_a_users_variant_of_a_cell_is_right_whether_or_not_a_table_fits_it(formula):
+def test_a_users_variant_of_a_cell_is_right_in_every_cell(formula):
     circuit, image = many_classes(4).with_population("llrc", formula=formula), texture(2)
     plain = evaluate(circuit, image, ["c1"], tuned=False)["c1"]
-    assert np.quantile(np.abs(Program(circuit, ["c1"])(image)["c1"] - plain), 0.99) < 1e-4
+    assert_close_by_channel(Program(circuit, ["c1"])(image)["c1"], plain, 1e-4)
 
 
-def test_s2_that_is_not_monotone_is_not_fused():
-    circuit = fitted(networks.hmax()).with_population("s2", formula="cos(d / sigma**2)")
-    plain = evaluate(circuit, texture(3), ["c2"], dtype=np.float64)["c2"]
-    assert_close(Program(circuit)(texture(3))["c2"], plain, 1e-3)
+@pytest.mark.parametrize("c2", ["limited", "global"])
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"sizes": (3, 5)}, {"orientations": 8}])
+def test_any_s2_under_any_c2_is_fused_and_equals_plain_evaluation(options, c2):
+    circuit, image = fitted(networks.hmax(c2=c2, **options)), texture(3)
+    wavy = circuit.with_population("s2", formula="2 + cos(d / sigma**2)")
+    for edited in wavy, circuit.with_projection("s2->c2", reduction="mean"):
+        assert "s2" in schedule(edited).fused
+        plain = evaluate(edited, image, ["c2"], dtype=np.float64)["c2"]
+        assert_close_by_channel(Program(edited)(image)["c2"], plain, 1e-3)
+
+
+def test_a_search_does_not_pass_over_nan():
+    circuit, image = fitted(networks.hmax(c2="global")), texture(3)
+    broken = circuit.with_population("c1", formula="sqrt(x - 0.02)")
+    assert 0 < np.isnan(Program(broken, ["c1"])(image)["c1"]).mean() < 0.5
+    assert np.isnan(Program(broken)(image)["c2"]).all()
+
+
+@pytest.mark.parametrize("name", [*MODELS, "v1", "local-resemblance"])
+def test_what_is_recorded_changes_no_first_layer(name):
+    circuit, image = get_circuit(name), texture(4)
+    everything = evaluate(circuit, image)
+    for output, rates in Program(circuit)(image).items():
+        assert_close_by_channel(rates, everything[output], 1e-5)
 
 
 def test_a_recurrent_circuit_is_refused_at_once():

@@ -14,13 +14,16 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["simulate", "tuning", "verify"])
-def test_a_tutorial_runs_from_top_to_bottom(name, tmp_path, monkeypatch):
-    text = (ROOT / "docs" / f"tutorial-{name}.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    "name",
+    ["tutorial-simulate", "tutorial-tuning", "tutorial-verify", "wiring", "geometries", "backends"],
+)
+def test_a_page_runs_from_top_to_bottom(name, tmp_path, monkeypatch):
+    text = (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert blocks
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+    exec("\n".join(blocks), {"__name__": __name__})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
