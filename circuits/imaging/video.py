@@ -67,6 +67,36 @@ def frame_rate(path: PathLike) -> Fraction:
         return stream.average_rate or stream.guessed_rate or DEFAULT_RATE
 
 
+def frame_durations(path: PathLike) -> list[float]:
+    """How long a player shows each frame of `read_frames(path)`, in ms.
+
+    A folder of frames has the default rate.
+    """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        return [float(1000 / DEFAULT_RATE)] * len(_frame_files(path))
+    # Frames, not packets: a packet may hold half a frame, or one that an edit hides.
+    with _open(path) as container:
+        stream = container.streams.video[0]
+        usual = 1 / (stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        tick, lengths, starts = stream.time_base, {}, []
+        for packet, frames in _packets(container, path):
+            lengths[packet.pts] = packet.duration
+            starts += [frame.pts for frame in frames]
+            _check_length(len(starts))
+        if container.format.name == "avi" and None not in starts:
+            starts.sort()  # AVI stamps frames in the order in which they are stored.
+    if not starts:
+        raise ImageError(f"{path} has no frames")
+    seconds = []
+    for start, end in zip(starts, [*starts[1:], None], strict=True):
+        if start is not None and end is not None and end > start:
+            seconds.append((end - start) * tick)
+        else:
+            seconds.append((lengths.get(start) or 0) * tick or usual)
+    return [float(1000 * length) for length in seconds]
+
+
 def write_video(
     path: PathLike, frames: Iterable[np.ndarray], rate: float | Fraction = DEFAULT_RATE
 ) -> None:
@@ -130,19 +160,25 @@ def _open(path: Path) -> Any:
     return container
 
 
-def _decode(path: Path) -> Iterator[np.ndarray]:
+def _packets(container: Any, path: Path) -> Iterator[tuple[Any, list[Any]]]:
+    """Give each packet of the pictures, with the frames that it completes."""
     damaged = ImageError(f"{path} is damaged or cut short: replace it")
+    stream = container.streams.video[0]
+    _check_length(stream.frames)
+    if stream.width * stream.height > MAX_PIXELS:
+        raise LimitError(f"{path} is past the limit of {MAX_PIXELS:,} pixels: scale it down")
+    try:
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise damaged
+            yield packet, packet.decode()
+    except require_av().FFmpegError:
+        raise damaged from None
+
+
+def _decode(path: Path) -> Iterator[np.ndarray]:
     with _open(path) as container:
-        stream = container.streams.video[0]
-        _check_length(stream.frames)
-        if stream.width * stream.height > MAX_PIXELS:
-            raise LimitError(f"{path} is past the limit of {MAX_PIXELS:,} pixels: scale it down")
-        try:
-            for packet in container.demux(stream):
-                if packet.is_corrupt:
-                    raise damaged
-                for frame in packet.decode():
-                    # Phones store the sensor's picture, with a tag that turns it upright.
-                    yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-        except require_av().FFmpegError:
-            raise damaged from None
+        for _, frames in _packets(container, path):
+            for frame in frames:
+                # Phones store the sensor's picture, with a tag that turns it upright.
+                yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
