@@ -251,7 +251,16 @@ class Layout:
         Returns
         -------
         channel, sheet, y, x : ndarray of int
+
+        Raises
+        ------
+        WiringError
+            If one is not a cell of this layout.
         """
+        return self._locate(self._within("cell", cells, self.size))
+
+    def _locate(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """`locate` with no check, for the long lists of synapses."""
         channel, position = np.divmod(cells, self.positions)
         sheet = np.searchsorted(self.starts, position, side="right") - 1
         y, x = np.divmod(position - self.starts[sheet], self.shapes[sheet, 1])
@@ -274,8 +283,39 @@ class Layout:
         Returns
         -------
         ndarray of int
+
+        Raises
+        ------
+        WiringError
+            If one is off its sheet, or names a channel or a sheet that there is not.
         """
+        sheet = self._within("sheet", sheet, len(self.sheets))
+        return self._index(
+            self._within("channel", channel, self.channels),
+            sheet,
+            self._within("y", y, self.shapes[sheet, 0]),
+            self._within("x", x, self.shapes[sheet, 1]),
+        )
+
+    def _index(
+        self,
+        channel: np.ndarray | int,
+        sheet: np.ndarray | int,
+        y: np.ndarray | int,
+        x: np.ndarray | int,
+    ) -> np.ndarray:
+        """`index` with no check, for the long lists of synapses."""
         return channel * self.positions + self.starts[sheet] + y * self.shapes[sheet, 1] + x
+
+    def _within(self, name: str, given: np.ndarray | int, count: np.ndarray | int) -> np.ndarray:
+        values = np.asarray(given)
+        if values.size and values.dtype.kind not in "iu":
+            raise WiringError(f"{name} must be a whole number, or several, not {given!r:.60}")
+        if (off := (values < 0) | (values >= count)).any():
+            value, limit = (np.broadcast_to(a, off.shape)[off][0] for a in (values, count))
+            raise WiringError(f"{name} must be from 0 to {limit - 1}, not {value}, for {self}")
+        # A narrow type would overflow on the way to an index.
+        return values.astype(np.int64, copy=False)
 
     def broadcast_index(self, cells: np.ndarray, part: Layout) -> np.ndarray:
         """Find the cells of a smaller layout that are broadcast to some of these.
@@ -294,10 +334,10 @@ class Layout:
         """
         if (part.channels, part.positions) == (self.channels, self.positions):
             return cells
-        channel, sheet, y, x = self.locate(cells)
+        channel, sheet, y, x = self._locate(cells)
         sheet = np.minimum(sheet, len(part.sheets) - 1)
         spread = part.shapes[sheet].prod(axis=-1) > 1
-        return part.index(channel % part.channels, sheet, y * spread, x * spread)
+        return part._index(channel % part.channels, sheet, y * spread, x * spread)
 
     def broadcast(self, values: Array, part: Layout) -> Array:
         """Spread values on a smaller layout over this one.

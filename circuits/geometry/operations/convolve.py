@@ -52,7 +52,7 @@ class Convolve(Operation):
         return np.count_nonzero(self.weights, axis=(1, 2, 3))[:, None]
 
     def _synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        channel, sheet, y, x = self._target(source).locate(cells)
+        channel, sheet, y, x = self._target(source)._locate(cells)
         c, dy, dx = np.nonzero(self.weights.any(axis=0))
         weights = self.weights[:, c, dy, dx].astype(float)
         parts = []

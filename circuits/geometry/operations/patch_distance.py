@@ -124,7 +124,7 @@ class PatchDistance(Operation):
         return np.diff(self.patches.starts)[:, None]
 
     def _synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        patches, (patch, sheet, y, x) = self.patches, self._target(source).locate(cells)
+        patches, (patch, sheet, y, x) = self.patches, self._target(source)._locate(cells)
         parts = []
         for p in np.unique(patch):
             post = np.flatnonzero(patch == p)
@@ -132,7 +132,7 @@ class PatchDistance(Operation):
             on, half = sheet[post, None], patches.sizes[p] // 2
             rows = np.clip(y[post, None] - half + dy, 0, source.shapes[on, 0] - 1)
             columns = np.clip(x[post, None] - half + dx, 0, source.shapes[on, 1] - 1)
-            pre = source.index(patches.groups[p] * patches.depth + channel, on, rows, columns)
+            pre = source._index(patches.groups[p] * patches.depth + channel, on, rows, columns)
             centre = np.tile(self.weights[index].astype(float), len(post))
             parts.append(Synapses(post.repeat(len(index)), pre.ravel(), np.ones(pre.size), centre))
         return joined(parts)

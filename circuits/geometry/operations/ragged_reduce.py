@@ -54,7 +54,7 @@ class RaggedReduce(Operation):
         box, place = runs(rows * columns)
         y, x = np.divmod(place, columns[box])
         post = box // self.boxes.shape[1]
-        pre = source.index(cells[post], sheet[box], top[box] + y, left[box] + x)
+        pre = source._index(cells[post], sheet[box], top[box] + y, left[box] + x)
         return Synapses(post, pre, np.ones(len(pre)))
 
     def _apply(self, rates: Array, source: Layout, reduction: str) -> Array:

@@ -65,14 +65,14 @@ class SeparableReduce(Operation):
         return counts
 
     def _synapses(self, source: Layout, cells: np.ndarray) -> Synapses:
-        channel, sheet, y, x = self._target(source).locate(cells)
+        channel, sheet, y, x = self._target(source)._locate(cells)
         parts = []
         for link in self.links:
             post = np.flatnonzero(sheet == link.target)
             if len(post):
                 rows, row_weights = (a[y[post], :, None] for a in link.y.taps())
                 columns, column_weights = (a[x[post], None, :] for a in link.x.taps())
-                pre = source.index(channel[post, None, None], link.source, rows, columns)
+                pre = source._index(channel[post, None, None], link.source, rows, columns)
                 weight = (row_weights * column_weights).reshape(len(post), -1)
                 parts.append(from_rows(post, pre.reshape(len(post), -1), weight))
         return joined(parts)
