@@ -6,11 +6,12 @@ serves stills and video, and it runs over contiguous memory.
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
+from v1circuits.runtime.jit import compiler
+
 # No reassociation: a sample's value must not depend on where a chunk of video was cut.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+compiled = compiler(fastmath={"contract"})
 
 _BLOCK = 2048
 

@@ -23,6 +23,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 from numpy.lib.array_utils import byte_bounds
 
+from v1circuits.runtime.jit import compiler
+
 #: The processor features that kernels are compiled for, and that Numba keys their cache on.
 FEATURES: str = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 if FEATURES is None:
@@ -35,7 +37,7 @@ _SQUARE = (0,) * LANES
 #: How far past its data a kernel may read.
 SLACK = 8 * LANES
 
-kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+kernel = compiler()
 # Callers leave out an intrinsic's first argument, which its type hints cannot say.
 intrinsic: Any = numba.extending.intrinsic
 

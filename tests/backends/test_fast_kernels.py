@@ -155,7 +155,8 @@ def test_any_s2_under_any_c2_is_fused_and_equals_plain_evaluation(options, c2):
 
 def test_a_search_does_not_pass_over_nan():
     circuit, image = fitted(networks.hmax(c2="global")), texture(3)
-    broken = circuit.with_population("c1", formula="sqrt(x - 0.02)")
+    low = np.quantile(Program(circuit, ["c1"])(image)["c1"], 0.001)
+    broken = circuit.with_population("c1", formula=f"sqrt(x - {low})")
     assert 0 < np.isnan(Program(broken, ["c1"])(image)["c1"]).mean() < 0.5
     assert np.isnan(Program(broken)(image)["c2"]).all()
 
@@ -164,8 +165,10 @@ def test_a_search_does_not_pass_over_nan():
 def test_what_is_recorded_changes_no_first_layer(name):
     circuit, image = get_circuit(name), texture(4)
     everything = evaluate(circuit, image)
+    # Its exponent is 204 times a cosine, and so is that cosine's rounding.
+    gain = 204 if "resemblance" in name else 1
     for output, rates in Program(circuit)(image).items():
-        assert_close_by_channel(rates, everything[output], 1e-5)
+        assert_close_by_channel(rates, everything[output], max(1e-5, gain * 4 * 2.0**-23))
 
 
 def test_a_recurrent_circuit_is_refused_at_once():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from v1circuits.backends.arrays.steps import Rates, Step, rows
@@ -10,6 +9,7 @@ from v1circuits.backends.fast.graph import Graph
 from v1circuits.backends.fast.kernels.choice import compiled
 from v1circuits.backends.fast.kernels.gather import is_separable
 from v1circuits.geometry import ChannelReduce, Gather
+from v1circuits.runtime.jit import compiler
 from v1circuits.spec.parts import Projection
 
 
@@ -51,7 +51,7 @@ def overlap_step(graph: Graph, projection: Projection) -> Step | None:
     return Step((own.source, other.source), transmit, method, (projection.source,))
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@compiler(fastmath={"contract"})
 def _overlaps(
     p: np.ndarray, q: np.ndarray, lines: np.ndarray, lefts: np.ndarray, out: np.ndarray, start: int
 ) -> None:
