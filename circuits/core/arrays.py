@@ -8,7 +8,7 @@ import numpy as np
 
 #: An array of any such library.
 Array: TypeAlias = Any
-_NUMPY = np.ndarray | np.generic | float | int
+_NUMPY = np.ndarray, np.generic, float, int
 
 
 def namespace(array: Array) -> Any:
@@ -25,9 +25,10 @@ def beside(like: Array, values: Any, dtype: Any = None) -> Array:
 
     One that is of that library already keeps its gradient.
     """
-    xp, dtype = namespace(like), like.dtype if dtype is None else dtype
-    if xp is np:
+    dtype = like.dtype if dtype is None else dtype
+    if isinstance(like, _NUMPY):
         return np.asarray(values, dtype)
+    xp = namespace(like)
     if isinstance(values, _NUMPY):
         return xp.asarray(np.array(values), dtype=dtype, device=like.device)
     return xp.astype(values, dtype, copy=False)
@@ -47,4 +48,9 @@ def where(mask: np.ndarray, array: Array, other: float) -> Array:
 
 def reshaped(array: Array, axes: int, *shape: int) -> Array:
     """`array` with its last `axes` axes given another `shape`. Batch axes stay."""
-    return namespace(array).reshape(array, (*array.shape[: array.ndim - axes], *shape))
+    shape = (*array.shape[: array.ndim - axes], *shape)
+    return (
+        array.reshape(shape)
+        if type(array) is np.ndarray
+        else namespace(array).reshape(array, shape)
+    )

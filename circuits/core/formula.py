@@ -180,10 +180,10 @@ def call(function: str, *arguments: Array, out: np.ndarray | None = None) -> Arr
         return beside(first, first >= 0)
     if xp is not np:
         return getattr(xp, function)(*arguments)
-    if function == "maximum" and not np.ndim(arguments[1]):
+    if function == "maximum" and not getattr(arguments[1], "ndim", 0):
         # Against one number, NumPy's clip is three times as fast as its maximum.
         return np.clip(first, arguments[1], np.inf, out=out)
-    if function == "pow" and not np.ndim(arguments[1]) and float(arguments[1]) in POWERS:
+    if function == "pow" and not getattr(arguments[1], "ndim", 0) and float(arguments[1]) in POWERS:
         return getattr(np, POWERS[float(arguments[1])])(first, out=out)
     return getattr(np, function)(*arguments, out=out)
 

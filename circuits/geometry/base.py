@@ -43,6 +43,11 @@ class Geometry(Record, ABC):
                     f"geometry {cls.__name__} defines {name}, which no backend would call: "
                     "state what it does in its operations method"
                 )
+        if "__init__" in vars(cls):
+            raise WiringError(
+                f"geometry {cls.__name__} defines __init__, so files and caches would miss its "
+                "settings: make them fields, under @dataclass(frozen=True, eq=False)"
+            )
         super().__init_subclass__()
 
     @abstractmethod

@@ -1,5 +1,7 @@
 """Colour channels. CIE L*a*b* is on the Rec. 709 curve, as in Seo & Milanfar's program."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from v1circuits.imaging.images import LUMA
@@ -60,12 +62,18 @@ def _stretch(channels: np.ndarray, least_range: np.ndarray | float = 0) -> np.nd
 def lab(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """L*, a* and b* on (3, y, x), from RGB on 0..1: converted at full size, then resized."""
     rows = np.ascontiguousarray(image, f32).reshape(len(image), -1)
-    index, weight = triangle(len(rows), shape[0]).taps()
-    order = np.argsort(index, axis=None)
-    taps = index.ravel()[order], order // index.shape[1], weight.ravel()[order].astype(f32)
+    taps = _taps_by_origin(len(rows), shape[0])
     # The last step of the conversion is linear, so it can wait until the planes are small.
     x, y, z = resize(_compressed_xyz(rows, _LINEAR, *taps), shape)
     return np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+@lru_cache(maxsize=64)
+def _taps_by_origin(n: int, m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    index, weight = triangle(n, m).taps()
+    order = np.argsort(index, axis=None)
+    order = order[weight.ravel()[order] != 0]
+    return index.ravel()[order], order // index.shape[1], weight.ravel()[order].astype(f32)
 
 
 @compiled

@@ -11,6 +11,7 @@ import numpy as np
 from v1circuits.errors import V1CircuitsError, unknown
 from v1circuits.imaging.images import ImageSource, image_shape, load_image
 from v1circuits.imaging.resample import resize, stretched
+from v1circuits.runtime.memory import keep_freed_pages
 
 DEFAULT = "rarity"
 #: The methods by name. Each takes an RGB image and its own options, and gives a map of any size.
@@ -80,6 +81,7 @@ def find_method(name: str, options: dict[str, Any]) -> Callable[[np.ndarray], np
     """A method's function from an RGB image to its small map, with the options filled in."""
     if not isinstance(name, str) or name not in METHODS:
         raise V1CircuitsError(unknown("saliency method", name, METHODS))
+    keep_freed_pages()
     compute = resolve_name(METHODS[name])
     if name == "discriminant" and "circuit" not in options:
         # Late, as `METHODS` are: the methods that run no circuit start without loading any.

@@ -79,6 +79,11 @@ def test_a_method_that_no_backend_would_call_is_refused(method):
         type("Old", (g.FilterBank,), {method: lambda self: None})
 
 
+def test_settings_that_are_not_fields_are_refused():
+    with pytest.raises(WiringError, match="make them fields"):
+        type("Loose", (g.OneToOne,), {"__init__": lambda self, gain: None})
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_mistakes_are_refused_on_every_backend(backend):
     class Short(g.OneToOne):

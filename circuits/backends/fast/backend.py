@@ -11,7 +11,7 @@ from v1circuits.backends.arrays.backend import ArrayBackend
 from v1circuits.backends.arrays.program import ArrayProgram
 from v1circuits.backends.base import Request
 from v1circuits.backends.fast.cone import Cone
-from v1circuits.backends.fast.program import Program
+from v1circuits.backends.fast.program import Program, recent_program
 from v1circuits.backends.pruning import Pruning
 from v1circuits.backends.time import Inputs
 from v1circuits.core.layout import Layout
@@ -28,7 +28,7 @@ class FastBackend(ArrayBackend):
     name: ClassVar[str] = "fast"
 
     def _program(self, request: Request) -> Program:
-        return Program(request.circuit, request.wanted)
+        return recent_program(request.circuit, tuple(request.wanted))
 
     def _batch_size(self, request: Request) -> int:
         return 1  # One image's layers stay in the cache.

@@ -50,7 +50,7 @@ class Program(ArrayProgram):
         keep_freed_pages()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _program, (self.circuit, self.record, *self._options)
+        return recent_program, (self.circuit, self.record, *self._options)
 
     def __call__(self, stimulus: Any) -> dict[str, np.ndarray]:
         """The recorded populations' rates, each on (channel, position)."""
@@ -107,12 +107,17 @@ class Program(ArrayProgram):
         return Program(front), Program(circuit, self.record, given=(name,))
 
 
-def _program(
-    circuit: Circuit, record: tuple[str, ...], tuned: bool, dtype: Any, given: tuple[str, ...] = ()
+def recent_program(
+    circuit: Circuit,
+    record: tuple[str, ...],
+    tuned: bool = True,
+    dtype: Any = np.float32,
+    given: tuple[str, ...] = (),
 ) -> Program:
+    """One of the last few programs if it is the same, so that it need not be prepared again."""
     # Circuits compare by their geometries' names, which a class that is defined again keeps.
     kinds = tuple(type(projection.geometry) for projection in circuit.projections)
-    return _recent(kinds, circuit, record, tuned=tuned, dtype=dtype, given=given)
+    return _recent(kinds, circuit, record, tuned=tuned, dtype=np.dtype(dtype), given=given)
 
 
 @lru_cache(maxsize=8)
@@ -129,4 +134,4 @@ def evaluate(
     dtype: Any = np.float32,
 ) -> dict[str, np.ndarray]:
     """Steady rates on (channel, position), of every population or of those in `record`."""
-    return _program(circuit, tuple(record or circuit.names), tuned, np.dtype(dtype))(stimulus)
+    return recent_program(circuit, tuple(record or circuit.names), tuned, dtype)(stimulus)

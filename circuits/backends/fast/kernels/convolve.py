@@ -1,4 +1,4 @@
-"""The compiled form of a convolution with a stride of 1."""
+"""The compiled form of a convolution."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from v1circuits.backends.fast.kernels.gather import gatherer
 from v1circuits.core.layout import Layout
+from v1circuits.geometry import Gather, Pick
 from v1circuits.runtime.simd import (
     LANES,
     ONE,
@@ -77,18 +79,41 @@ def _correlate(
 
 
 class Filters:
-    """Weights on (filter, channel, y, x), in the order in which the kernel reads them."""
+    """Weights on (filter, channel, y, x), in the order in which the kernel reads them.
 
-    def __init__(self, weights: np.ndarray) -> None:
-        self.taps, self._field = (
-            np.ascontiguousarray(np.argwhere(weights.any(axis=0))),
-            weights.shape[2:],
+    The kernel has a stride of 1. For another, the rows and columns of each phase become channels.
+    """
+
+    def __init__(self, weights: np.ndarray, stride: int) -> None:
+        self._stride, self._phases = stride, [min(stride, n) for n in weights.shape[2:]]
+        down, across = self._phases
+        weights = np.pad(
+            weights, [(0, 0), (0, 0), *((0, -n % min(stride, n)) for n in weights.shape[2:])]
         )
+        filters, channels, height, width = weights.shape
+        self._field = height // down, width // across
+        weights = weights.reshape(filters, channels, -1, down, self._field[1], across)
+        weights = weights.transpose(0, 3, 5, 1, 2, 4).reshape(filters, -1, *self._field)
+        self.taps = np.ascontiguousarray(np.argwhere(weights.any(axis=0)))
         self._block = 1 if len(weights) == 1 else 4 if len(weights) <= 8 else 6
         if self.taps.size:
             self._weights = interleave(weights[:, *self.taps.T], self._block)
 
     def on(self, source: Layout, target: Layout) -> Callable[[np.ndarray], np.ndarray]:
+        if self._stride == 1:
+            return self._on(source, target)
+        (dy, dx), picks = np.indices(self._phases).reshape(2, -1, 1, 1), []
+        for sheet, sides in enumerate(target.sides):
+            y, x = (
+                self._stride * np.arange(n + m - 1) for n, m in zip(sides, self._field, strict=True)
+            )
+            picks.append(Pick(sheet, dy + y[:, None], dx + x))
+        gather = Gather(picks)
+        phases = gather._target(source)
+        split, correlate = gatherer(gather, source, phases, 0), self._on(phases, target)
+        return lambda rates: correlate(split(rates))
+
+    def _on(self, source: Layout, target: Layout) -> Callable[[np.ndarray], np.ndarray]:
         room = self._block * (max(sheet.size for sheet in source.sheets) + 2 * _SPAN) + SLACK
         tile = (0,) * (self._block * _VECTORS)
         arguments = source.shapes, self.taps, self._weights, self._field, tile
