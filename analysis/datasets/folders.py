@@ -1,6 +1,5 @@
 """Find the classes in a folder or an archive."""
 
-import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,8 @@ from v1circuits.analysis.datasets.archives import unpack
 from v1circuits.analysis.datasets.caltech import download_caltech101
 from v1circuits.analysis.datasets.dataset import Dataset
 from v1circuits.errors import DataError
-from v1circuits.imaging.images import images_below, visible_entries
+from v1circuits.imaging.images import SUFFIXES
+from v1circuits.imaging.listing import files_below, folder_classes, loose_files, visible_entries
 from v1circuits.runtime.files import PathLike
 
 _CALTECH = "101_ObjectCategories"
@@ -35,9 +35,13 @@ def load_dataset(source: PathLike | Dataset | None = None) -> Dataset:
     if not path.exists():
         raise DataError(f"{path}: no such file or folder")
     root = _class_root(path.absolute())  # A cluster's workers start in other folders.
-    folders = {folder.name: list(images_below(folder)) for folder in _subfolders(root)}
+    files = list(files_below(root, SUFFIXES))
+    if loose := loose_files(root, files):
+        raise DataError(loose)
     # A folder with no images, such as one of notes, is not a class.
-    found = {unicodedata.normalize("NFC", name): files for name, files in folders.items() if files}
+    found: dict[str, list[Path]] = {}
+    for label, file in zip(folder_classes(root, files) or [], files, strict=False):
+        found.setdefault(label, []).append(file)
     if len(found) < 2:
         held = f"a single class, {next(iter(found))!r}" if found else "no folders of images"
         raise DataError(f"{path} holds {held}: give a folder with one subfolder for each class")
@@ -48,14 +52,21 @@ def load_dataset(source: PathLike | Dataset | None = None) -> Dataset:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [folder / entry.name for entry in visible_entries(folder) if entry.is_dir()]
+    """Those that are not links back up the tree."""
+    inner = [folder / entry.name for entry in visible_entries(folder) if entry.is_dir()]
+    real = folder.resolve()
+    return [
+        path for path in inner if not (path.is_symlink() and real.is_relative_to(path.resolve()))
+    ]
 
 
 def _class_root(path: Path) -> Path:
     if path.is_file():
         path = unpack(path)
         inner = _subfolders(path)
-        if len(inner) == 1 and _subfolders(inner[0]):  # Archives often add a folder of their own.
+        loose = any(Path(entry.name).suffix.lower() in SUFFIXES for entry in visible_entries(path))
+        # Archives often add a folder of their own.
+        if len(inner) == 1 and _subfolders(inner[0]) and not loose:
             path = inner[0]
     if path.name == _CALTECH:
         return path

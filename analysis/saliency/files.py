@@ -4,7 +4,7 @@ import hashlib
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from PIL import Image
 from v1circuits.analysis.saliency.overlay import overlay
 from v1circuits.errors import DataError, ImageError
 from v1circuits.imaging import images, video
+from v1circuits.imaging.listing import files_below
 from v1circuits.imaging.resample import resize, stretched
 from v1circuits.runtime.files import atomic_write, refuse_existing
 from v1circuits.saliency import proto_objects, saliency_map, shifts_of_attention, video_saliency
@@ -70,8 +71,8 @@ def find_jobs(inputs: Sequence[Path], out: Path, frames: bool) -> list[Job]:
         elif frames:
             found[path] = Path(path.resolve().name), True
         else:
-            # Overlays from an earlier run are not inputs.
-            files = [f for f in _media_below(path) if not f.stem.endswith(".overlay")]
+            media = files_below(path, images.SUFFIXES | video.SUFFIXES)
+            files = [file for file in media if not _is_overlay(file, out)]
             if not files:
                 raise ImageError(f"no images or videos in {given}")
             for file in files:
@@ -205,15 +206,12 @@ def _write_header(file: BinaryIO, shape: tuple[int, ...]) -> None:
     np.lib.format.write_array_header_1_0(file, header)
 
 
-def _media_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if folder.resolve() in above:
-        return
-    for entry in images.visible_entries(folder):
-        path = folder / entry.name
-        if entry.is_dir():
-            yield from _media_below(path, (*above, folder.resolve()))
-        elif path.suffix.lower() in images.SUFFIXES | video.SUFFIXES:
-            yield path
+def _is_overlay(file: Path, out: Path) -> bool:
+    """Whether an earlier run wrote this file."""
+    return file.stem.endswith(".overlay") and (
+        file.resolve().is_relative_to(out.resolve())
+        or file.with_suffix("").with_suffix(".npy").exists()
+    )
 
 
 def _folded(name: Path) -> str:

@@ -1,35 +1,36 @@
 """The one path by which images come in."""
 
 import hashlib
-import io
 import os
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from v1circuits.errors import ImageError, LimitError
+from v1circuits.imaging.decoding import MAX_PIXELS, opened
+from v1circuits.imaging.listing import files_below, folder_classes
+from v1circuits.imaging.srgb import array_in_srgb, image_in_srgb
 
 ImageSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image
 
-MAX_PIXELS = 80_000_000
 MAX_ASPECT = 100
 BACKGROUND = 0.5  # Mid grey, so that both black and white figures show on it.
 LUMA = (0.299, 0.587, 0.114)  # The shares of R, G and B in grey: ITU-R BT.601, as in Pillow
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
-# HEIC cannot be decoded. It is listed so that a phone's photographs are refused, not passed over.
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
-    | {".tif", ".tiff", ".webp", ".jp2", ".avif", ".heic", ".heif"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".png", ".apng", ".bmp", ".gif", ".webp"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".tif", ".tiff", ".jp2", ".j2k", ".jpf", ".jpx", ".avif"}
+    # These cannot be decoded. They are listed so that they are refused, not passed over.
+    | {".heic", ".heif", ".jxl", ".tga", ".pcx", ".exr", ".dcm"}
 )
-_ORIENTATION = 0x0112  # The EXIF tag
+_THUMBNAIL = 24
 _STRIP_PIXELS = 2**16
 _ROUNDING = 1e-4  # How far arithmetic may carry a float image outside 0..1.
+
+_Scaler: TypeAlias = Callable[[Image.Image, tuple[int, int], bool], list[Image.Image]]
 
 
 class ImagePath(os.PathLike[str]):
@@ -43,7 +44,7 @@ class ImagePath(os.PathLike[str]):
 
 
 def load_image(source: ImageSource, colour: bool = False, size: int | None = None) -> np.ndarray:
-    """Read an image as a viewer shows it.
+    """Read an image as a colour-managed viewer shows it, in sRGB and at its full depth.
 
     Parameters
     ----------
@@ -65,26 +66,23 @@ def load_image(source: ImageSource, colour: bool = False, size: int | None = Non
     >>> load_image(np.zeros((40, 60, 3), np.uint8), size=20).shape
     (20, 30)
     """
-    if isinstance(source, str | os.PathLike):
-        with _opened(source, size) as (image, name):
-            ImageOps.exif_transpose(image, in_place=True)
-            return _from_pillow(image, colour, size, name)
-    if isinstance(source, Image.Image):
-        turned = source.getexif().get(_ORIENTATION, 1) != 1
-        image = ImageOps.exif_transpose(source) if turned else source
-        return _from_pillow(image, colour, size, "the image")
-    return _from_array(np.asarray(source), colour, size, "the image array")
+    return _load(source, colour, size, _bicubic)
+
+
+def thumbnail(source: ImageSource) -> np.ndarray:
+    """A quick, small grey copy by which to tell pictures apart. It may alias.
+
+    Training puts images in the order of these, so any change here changes what a seed gives.
+    """
+    return _load(source, False, _THUMBNAIL, _boxes)
 
 
 def image_shape(source: ImageSource) -> tuple[int, int]:
     """Give the height and width that `load_image` would, from a file's header where it can."""
-    if isinstance(source, str | os.PathLike):
-        with _opened(source, None) as (image, _):
-            return image_shape(image)
-    if isinstance(source, Image.Image):
-        # Pillow turns a TIFF, and its size, by itself.
-        sideways = source.format != "TIFF" and source.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-        return source.size if sideways else (source.height, source.width)
+    if isinstance(source, str | os.PathLike | Image.Image):
+        with opened(source) as picture:
+            _check_size(*picture.size, None, picture.name)
+            return picture.shape()
     return _array_shape(np.asarray(source), None, "the image array")
 
 
@@ -101,8 +99,8 @@ def find_images(source: Any) -> list[Any]:
     Returns
     -------
     list
-        One image or more, each as `load_image` takes it. Files come as paths, sorted by name within
-        a folder, and are not opened.
+        One image or more, each as `load_image` takes it. Files come as paths, and are not opened.
+        A folder's are in the order of their names, with numbers by value: 2.png before 10.png.
 
     Examples
     --------
@@ -116,16 +114,18 @@ def find_images(source: Any) -> list[Any]:
     return found
 
 
-def folder_labels(source: Any, images: Sequence[Any]) -> np.ndarray | None:
-    """Give the class of each of `find_images(source)`, if `source` is a folder of classes."""
+def given_folder(source: Any) -> Path | None:
+    """Give the path that `source` is, alone or as the only item of a list."""
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
-    if not isinstance(source, str | os.PathLike):
-        return None
-    parts = [image.relative_to(Path(source).expanduser()).parts for image in images]
-    if min(map(len, parts)) < 2:
-        return None
-    return np.array([unicodedata.normalize("NFC", part[0]) for part in parts])
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+
+
+def folder_labels(source: Any, images: Sequence[Any]) -> np.ndarray | None:
+    """Give the class of each of `find_images(source)`, if `source` is a folder of classes."""
+    root = given_folder(source)
+    classes = folder_classes(root, images) if root and root.is_dir() else None
+    return None if classes is None else np.array(classes)
 
 
 def image_name(image: ImageSource, index: int) -> str:
@@ -147,30 +147,11 @@ def image_digest(source: ImageSource) -> str:
     return digest.hexdigest()
 
 
-def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
-    """List a folder, less what operating systems leave there, in one order on all of them."""
-    with os.scandir(folder) as entries:
-        kept = [e for e in entries if not e.name.startswith(".") and e.name != "__MACOSX"]
-    return sorted(kept, key=lambda entry: unicodedata.normalize("NFC", entry.name))
-
-
-def images_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Walk a folder for image files, following links but not those that lead back up."""
-    real = folder.resolve()
-    if real in above:
-        return
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from images_below(folder / entry.name, (*above, real))
-        elif os.path.splitext(entry.name)[1].lower() in SUFFIXES:
-            yield folder / entry.name
-
-
 def _expand(source: Any) -> Iterator[Any]:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.is_dir():
-            yield from images_below(path)
+            yield from files_below(path, SUFFIXES)
         elif path.exists():
             yield source if isinstance(source, ImagePath) else path
         else:
@@ -209,69 +190,40 @@ def _check_size(width: int, height: int, size: int | None, name: str) -> None:
         raise LimitError(f"{shape}, past the aspect ratio limit of {MAX_ASPECT}:1: crop it")
 
 
-@contextmanager
-def _opened(path: Any, size: int | None) -> Iterator[tuple[Image.Image, str]]:
-    """Check a file's header, and name the file in whatever goes wrong while it is decoded."""
-    name = os.path.expanduser(path)
-    try:
-        with open(name, "rb") as file:
-            image = Image.open(file, formats=_FORMATS)
-            _check_size(*image.size, size, name)
-            # The later frames of a camera's MPO file are previews of the first.
-            if image.format != "MPO" and getattr(image, "is_animated", False):
-                raise ImageError(f"{name} holds several frames: save each as an image of its own")
-            yield image, name
-    except (ImageError, LimitError):
-        raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise LimitError(f"{name} is past the limit of {MAX_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
-        kinds = ", ".join(_FORMATS)
-        cause = f"is damaged, or not one of {kinds}" if os.path.getsize(name) else "is empty"
-        raise ImageError(f"{name} {cause}: replace or remove it") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:  # Decoders raise all four.
-        cause = getattr(error, "strerror", None) or str(error)
-        raise ImageError(f"{name} cannot be read: {cause}") from None
+def _load(source: ImageSource, colour: bool, size: int | None, scale: _Scaler) -> np.ndarray:
+    if not isinstance(source, str | os.PathLike | Image.Image):
+        return _from_array(np.asarray(source), colour, size, scale, "the image array")
+    with opened(source) as picture:
+        name = picture.name
+        _check_size(*picture.size, size, name)
+        pixels = picture.decode()
+        if isinstance(pixels, Image.Image):
+            return _from_pillow(image_in_srgb(pixels, picture.profile, name), colour, size, scale)
+        if picture.profile:
+            _white(pixels, name)  # The conversion would clip what is out of range.
+        return _from_array(array_in_srgb(pixels, picture.profile, name), colour, size, scale, name)
 
 
-def _from_pillow(image: Image.Image, colour: bool, size: int | None, name: str) -> np.ndarray:
-    _check_size(*image.size, size, name)
-    if image.mode == "F" or image.mode.startswith("I"):  # Pillow's conversions would clip these.
-        array = np.asarray(image)
-        if image.mode == "I" and array.min() >= 0 and array.max() <= 65535:
-            array = array.astype(np.uint16)
-        if "transparency" in image.info:
-            array = np.where(array == image.info["transparency"], BACKGROUND, array / 65535)
-        return _from_array(array, colour, size, name)
+def _from_pillow(image: Image.Image, colour: bool, size: int | None, scale: _Scaler) -> np.ndarray:
     if image.has_transparency_data:
-        return _from_array(np.asarray(image.convert("RGBA")), colour, size, name)
-    if image.mode == "CMYK" and image.info.get("icc_profile"):
-        image = _through_profile(image, name)
+        return _from_array(np.asarray(image.convert("RGBA")), colour, size, scale, "the image")
     if image.mode not in ("L", "RGB"):
         image = image.convert("RGB")
     if colour and size is None and image.mode == "RGB":
         return _normalized(np.asarray(image), 255)
-    return _from_planes([image], 255, colour, size)
+    return _from_planes([image], 255, colour, size, scale)
 
 
-def _through_profile(image: Image.Image, name: str) -> Image.Image:
-    from PIL import ImageCms
-
-    inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
-    try:
-        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
-    except ImageCms.PyCMSError:
-        raise ImageError(f"{name} has a damaged colour profile: save it as RGB") from None
-
-
-def _from_array(array: np.ndarray, colour: bool, size: int | None, name: str) -> np.ndarray:
+def _from_array(
+    array: np.ndarray, colour: bool, size: int | None, scale: _Scaler, name: str
+) -> np.ndarray:
     shape = _array_shape(array, size, name)
     white = _white(array, name)
     if size in (None, min(shape)) and array.shape[2:] == ((3,) if colour else ()):
         return _normalized(array, white)
     array = np.atleast_3d(array)
     if white == 255 and array.shape[2] == 3:
-        return _from_pillow(Image.fromarray(array), colour, size, name)
+        return _from_pillow(Image.fromarray(array), colour, size, scale)
     planes: list[np.ndarray] = [array[..., i].astype(np.float32) for i in range(array.shape[2])]
     if white == 65535:  # 257 times an 8-bit value comes back exactly.
         planes, white = [plane / 257 for plane in planes], 255
@@ -282,7 +234,7 @@ def _from_array(array: np.ndarray, colour: bool, size: int | None, name: str) ->
     if len(planes) == 3 and not colour:  # In this form, grey stored as RGB comes back exactly.
         red, green, blue = planes
         planes = [green + LUMA[0] * (red - green) + LUMA[2] * (blue - green)]
-    return _from_planes([Image.fromarray(plane) for plane in planes], white, colour, size)
+    return _from_planes([Image.fromarray(plane) for plane in planes], white, colour, size, scale)
 
 
 def _array_shape(array: np.ndarray, size: int | None, name: str) -> tuple[int, int]:
@@ -293,9 +245,15 @@ def _array_shape(array: np.ndarray, size: int | None, name: str) -> tuple[int, i
 
 
 def _from_planes(
-    images: Sequence[Image.Image], white: float, colour: bool, size: int | None
+    images: Sequence[Image.Image], white: float, colour: bool, size: int | None, scale: _Scaler
 ) -> np.ndarray:
-    scaled = [np.asarray(plane) for image in images for plane in _rescale(image, size, colour)]
+    (width, height), shorter = images[0].size, min(images[0].size)
+    if size is None or size == shorter:
+        planes = [plane for image in images for plane in _planes(image, colour)]
+    else:
+        target = round(width * size / shorter), round(height * size / shorter)
+        planes = [plane for image in images for plane in scale(image, target, colour)]
+    scaled = [np.asarray(plane) for plane in planes]
     pixels = np.stack(scaled * (3 // len(scaled)), axis=-1) if colour else scaled[0]
     return _normalized(pixels, white)
 
@@ -325,29 +283,43 @@ def _white(array: np.ndarray, name: str) -> float:
     return 1
 
 
-def _rescale(image: Image.Image, size: int | None, colour: bool) -> list[Image.Image]:
-    """Give scaled planes in floating point, so that faint contrast is not rounded to 8 bits."""
+def _planes(image: Image.Image, colour: bool) -> list[Image.Image]:
+    """Give planes in floating point, so that scaling does not round faint contrast to 8 bits."""
+    bands = image.split() if colour and image.mode == "RGB" else [image]
+    return [band if band.mode == "F" else band.convert("F") for band in bands]
 
-    def planes(part: Image.Image) -> list[Image.Image]:
-        bands = part.split() if colour and part.mode == "RGB" else [part]
-        return [band if band.mode == "F" else band.convert("F") for band in bands]
 
-    if size is None or size == min(image.size):
-        return planes(image)
+def _in_strips(
+    image: Image.Image, colour: bool, rows: int, shrink: Callable[[Image.Image], Image.Image]
+) -> list[Image.Image]:
+    """Shrink each plane in strips, of a multiple of `rows`, that stay in the processor's cache."""
     width, height = image.size
-    scaled = round(width * size / min(image.size)), round(height * size / min(image.size))
-    # Box averages take a large image most of the way, in strips that stay in the processor's cache.
-    across, down = int(width / scaled[0] / 3) or 1, int(height / scaled[1] / 3) or 1
-    if across == down == 1:
-        return [plane.resize(scaled, Image.Resampling.BICUBIC) for plane in planes(image)]
-    step = down * max(1, _STRIP_PIXELS // (width * down))
+    step = rows * max(1, _STRIP_PIXELS // (width * rows))
     strips = [
-        [np.asarray(plane.reduce((across, down))) for plane in planes(image.crop(box))]
+        [np.asarray(shrink(plane)) for plane in _planes(image.crop(box), colour)]
         for box in ((0, top, width, min(top + step, height)) for top in range(0, height, step))
     ]
-    return [
-        Image.fromarray(np.vstack(parts)).resize(
-            scaled, Image.Resampling.BICUBIC, (0, 0, width / across, height / down)
+    return [Image.fromarray(np.vstack(parts)) for parts in zip(*strips, strict=True)]
+
+
+def _bicubic(image: Image.Image, target: tuple[int, int], colour: bool) -> list[Image.Image]:
+    """One filter does it all, since any quicker first step would fold fine stripes into coarse."""
+    if image.width * image.height <= 16 * _STRIP_PIXELS:
+        planes = _planes(image, colour)
+    else:  # Pillow filters rows first too, so the result is the same.
+        planes = _in_strips(
+            image, colour, 1, lambda s: s.resize((target[0], s.height), Image.Resampling.BICUBIC)
         )
-        for parts in zip(*strips, strict=True)
+    return [plane.resize(target, Image.Resampling.BICUBIC) for plane in planes]
+
+
+def _boxes(image: Image.Image, target: tuple[int, int], colour: bool) -> list[Image.Image]:
+    """Box averages take a large image most of the way."""
+    width, height = image.size
+    across, down = int(width / target[0] / 3) or 1, int(height / target[1] / 3) or 1
+    if across == down == 1:
+        return _bicubic(image, target, colour)
+    return [
+        plane.resize(target, Image.Resampling.BICUBIC, (0, 0, width / across, height / down))
+        for plane in _in_strips(image, colour, down, lambda strip: strip.reduce((across, down)))
     ]

@@ -1,7 +1,6 @@
 """Read and write video a frame at a time. Video files need the `video` extra, which is PyAV."""
 
 import os
-import re
 from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -12,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from v1circuits.errors import ImageError, LimitError
-from v1circuits.imaging.images import MAX_PIXELS, ImageSource, find_images, visible_entries
+from v1circuits.imaging.images import MAX_PIXELS, ImageSource, find_images
+from v1circuits.imaging.listing import visible_entries
 from v1circuits.runtime.files import PathLike, atomic_write
 
 MAX_FRAMES = 200_000  # Nearly two hours at 30 a second.
@@ -134,11 +134,7 @@ def _frame_files(folder: Path) -> list[Path]:
     if len({file.parent for file in files}) > 1:
         inner = next(entry.name for entry in visible_entries(folder) if entry.is_dir())
         raise ImageError(f"{folder} holds folders, such as {inner}: give one folder for each clip")
-
-    def numbered(file: Path) -> list:
-        return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", file.stem))]
-
-    return sorted(files, key=numbered)
+    return files
 
 
 def _open(path: Path) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import DataError
+from v1circuits.learning.labels import checked_labels
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
@@ -91,11 +92,9 @@ def fit(
     """
     if not len(images):
         raise DataError("there are no images to learn from")
-    if labels is not None and len(labels) != len(images):
-        raise DataError(f"{len(images)} images have {len(labels)} labels: give one for each")
     training = Training(
         images,
-        None if labels is None else np.asarray(labels),
+        None if labels is None else checked_labels(labels, images),
         np.random.default_rng(seed),
         partial(thread_map, n_jobs=n_jobs, progress=progress),
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import DataError
+from v1circuits.learning.labels import NoClasses
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.rules import RuleSpec
 
@@ -51,7 +52,12 @@ class Training:
             Each image's place among them.
         """
         if self.labels is None:
-            raise DataError(f"{purpose} needs labelled images: give labels, or a folder of classes")
+            raise NoClasses(
+                f"{purpose} needs labelled images: give labels, or a folder with every image in "
+                "its class's subfolder"
+            )
+        if self.labels.ndim != 1:
+            raise DataError(f"{purpose} needs one label an image, not shape {self.labels.shape}")
         classes, indices = np.unique(self.labels, return_inverse=True)
         if len(classes) < 2:
             raise DataError(f"{purpose} needs two classes or more, but has only '{classes[0]}'")

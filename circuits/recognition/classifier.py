@@ -162,6 +162,8 @@ def train(
     circuit = configure(get_circuit(model), n_prototypes, c2)
     check_readout(readout, 1)
     data = training_set(circuit, images, labels, n_jobs, progress)
+    if data.unlabelled:
+        raise DataError(f"training needs labels, but {data.unlabelled}")
     if data.labels is None:
         raise DataError("training needs labels: give them, or a folder with a subfolder a class")
     classes, counts = np.unique(data.labels, return_counts=True)

@@ -83,7 +83,7 @@ class HMAX(TransformerMixin, BaseEstimator):
             A folder, a file, an array, a stack or a list, as for `find_images`.
         y : array_like, shape (image,), optional
             Each image's class, which top-down models and feature selection need. A folder of
-            classes gives its own.
+            classes gives its own. Other models ignore a 2-D `y`, such as a pipeline's voxels.
 
         Returns
         -------
@@ -125,7 +125,7 @@ class HMAX(TransformerMixin, BaseEstimator):
             A folder, a file, an array, a stack or a list, as for `find_images`.
         y : array_like, shape (image,), optional
             Each image's class, which top-down models and feature selection need. A folder of
-            classes gives its own.
+            classes gives its own. Other models ignore a 2-D `y`, such as a pipeline's voxels.
 
         Returns
         -------

@@ -6,15 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from v1circuits.errors import DataError, ImageError, LimitError
-from v1circuits.imaging.images import find_images, folder_labels, image_digest, load_image
+from v1circuits.imaging.images import (
+    find_images,
+    folder_labels,
+    given_folder,
+    image_digest,
+    thumbnail,
+)
+from v1circuits.imaging.listing import loose_files
 from v1circuits.learning import fit
+from v1circuits.learning.labels import NoClasses, checked_labels
 from v1circuits.models.storage import pack, unpack
 from v1circuits.recognition.extraction import naming
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
 
-_THUMBNAIL = 24
 _NAMED = 3
 _REMEMBERED = 200_000
 # Of images already seen, by digest: folds and splits meet the same ones again and again.
@@ -22,11 +29,15 @@ _signatures: dict[str, float] = {}
 
 
 class TrainingSet(NamedTuple):
-    """Readable images and their labels, in an order that depends only on what they show."""
+    """Readable images and their labels, in an order that depends only on what they show.
+
+    `unlabelled` says why what was given makes no labels, for whatever turns out to need them.
+    """
 
     images: list[Any]
     labels: np.ndarray | None
     digests: list[str]
+    unlabelled: str | None = None
 
 
 def survey(
@@ -43,7 +54,7 @@ def survey(
         if signature is None:
             try:
                 with naming(image, index):
-                    pixels = load_image(image, size=_THUMBNAIL).ravel()
+                    pixels = thumbnail(image).ravel()
             except (ImageError, LimitError) as error:
                 return error
             signature = _signatures[digest] = float(pixels @ np.sin(np.arange(len(pixels)) ** 2))
@@ -64,21 +75,19 @@ def training_set(
 ) -> TrainingSet:
     """Find, check and order the images. With no `labels`, a folder of classes gives its own."""
     images = find_images(source)
+    unlabelled = None
     if labels is None:
         labels = folder_labels(source, images)
-    else:
-        labels = np.array(np.asarray(labels).tolist())  # Columns of Python objects become text.
-        if labels.shape != (len(images),):
-            raise DataError(
-                f"{len(images)} images have labels of shape {labels.shape}: give one for each"
-            )
-        if labels.dtype.kind == "O" or (labels != labels).any():
-            raise DataError("some labels are missing: give each image a name or a number")
+        if labels is None and (root := given_folder(source)) and root.is_dir():
+            unlabelled = loose_files(root, images)
+    elif (labels := checked_labels(labels, images)).ndim > 1:
+        unlabelled = f"{len(images)} images have labels of shape {labels.shape}: give one for each"
+        labels = None
     pictures = all(i.encoding != "signal" for i in circuit.inputs)
     keys = survey(images, n_jobs, progress, pictures)
     order = sorted(range(len(images)), key=lambda i: (keys[i], labels is None or labels[i]))
     ordered = None if labels is None else labels[order]
-    return TrainingSet([images[i] for i in order], ordered, [keys[i][1] for i in order])
+    return TrainingSet([images[i] for i in order], ordered, [keys[i][1] for i in order], unlabelled)
 
 
 def learn(
@@ -96,7 +105,14 @@ def learn(
         checkpoint = Checkpoint(circuit.fingerprint(), data.digests, labels, seed)
         for piece in checkpoint.pieces():
             return unpack(piece)
-        fitted = fit(circuit, data.images, data.labels, seed=seed, n_jobs=n_jobs, progress=progress)
+        try:
+            fitted = fit(
+                circuit, data.images, data.labels, seed=seed, n_jobs=n_jobs, progress=progress
+            )
+        except NoClasses:
+            if data.unlabelled:
+                raise DataError(f"{circuit.name!r} needs labels, but {data.unlabelled}") from None
+            raise
         if checkpoint.due:
             checkpoint.save(**pack(fitted))
         return fitted

@@ -184,7 +184,7 @@ def test_finding_nothing_is_an_error(tmp_path):
 
 
 def test_a_large_image_shrinks_in_strips_as_it_would_in_one_piece():
-    large = np.random.default_rng(0).integers(0, 256, (701, 523, 3), dtype=np.uint8)
+    large = np.random.default_rng(0).integers(0, 256, (1201, 923, 3), dtype=np.uint8)
     green = Image.fromarray(large[..., 1]).convert("F")
-    whole = green.resize((20, 27), Image.Resampling.BICUBIC, reducing_gap=3.0)
+    whole = green.resize((20, 26), Image.Resampling.BICUBIC)
     np.testing.assert_allclose(load_image(large, True, 20)[..., 1] * 255, whole, atol=1e-3)
