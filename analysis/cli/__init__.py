@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import guarded
 from v1circuits.errors import V1CircuitsError, unknown
 
 COMMANDS = (
@@ -22,7 +23,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
             raise click.UsageError(unknown("command", cmd_name, COMMANDS))
-        return import_module(f"{__name__}.{cmd_name}").command
+        return guarded(import_module(f"{__name__}.{cmd_name}").command)
 
     def invoke(self, ctx: click.Context) -> Any:
         """Run a command, and turn a user's mistake into one line."""

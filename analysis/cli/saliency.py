@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import refuse_inputs
 from v1circuits.errors import ImageError, LimitError
 
 
@@ -88,6 +89,8 @@ def command(
     )
     out = out.expanduser()
     jobs = find_jobs(inputs, out, frames)
+    sources = [*(job.source for job in jobs), *given["target"], *given["null"]]
+    refuse_inputs((path for job in jobs for path in settings.outputs(job)), sources)
     batch = Batch(jobs, settings, out, overwrite)
     failures = 0
     for job in tqdm(batch.pending, unit="input", disable=None, leave=False):

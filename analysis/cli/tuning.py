@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import refuse_inputs
+
 
 @click.command()
 @click.argument("circuits", metavar="CIRCUIT...", nargs=-1, required=True)
@@ -83,6 +85,7 @@ def command(
     if out:
         names = [f"{stem}.{suffix}" for stem in stems for suffix in (*formats, "npz")]
         names += [f"scorecard.{suffix}" for suffix in (*formats, "json")]
+        refuse_inputs(out / name for name in names)
         refuse_existing([out / name for name in names], overwrite)
 
     progress = tqdm(cells, desc="Recording", unit="cell", leave=False, disable=None)
