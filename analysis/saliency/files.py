@@ -193,7 +193,8 @@ def _write_clip(job: Job, settings: Settings, begin: Callable[[], None]) -> None
             file.seek(start)
             with closing(video.read_frames(job.source)) as frames:
                 pictures = (_next_overlay(frame, file, values.shape, span) for frame in frames)
-                video.write_video(job.overlay, pictures, video.frame_rate(job.source))
+                durations = video.frame_durations(job.source)
+                video.write_video(job.overlay, pictures, durations=durations)
 
 
 def _next_overlay(frame: Any, maps: BinaryIO, shape: tuple[int, ...], span: tuple) -> np.ndarray:

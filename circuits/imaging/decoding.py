@@ -96,15 +96,19 @@ def _held(image: Image.Image, name: str) -> Picture:
 
 
 def _file(file: BinaryIO, name: str) -> Picture:
-    head = file.read(_HEADER_BYTES)
-    file.seek(0)
     image = Image.open(file, formats=_FORMATS)
     # The later frames of a camera's MPO file are previews of the first.
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise _several_frames(name)
-    white, decoder = _depth(image, head, name)
     picture = _held(image, name)
+    if image.format == "JPEG":
+        return picture
+    place = file.tell()
+    file.seek(0)
+    head = file.read(_HEADER_BYTES)
+    white, decoder = _depth(image, head, name)
     picture = picture._replace(profile=_unread_profile(image, file, head, name) or picture.profile)
+    file.seek(place)
     if decoder is None:
         return picture
 

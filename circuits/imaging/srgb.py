@@ -52,7 +52,12 @@ def image_in_srgb(image: Image.Image, profile: bytes | None, name: str) -> Image
     if mode is None:
         return image
     layers = image.convert("RGBA") if image.has_transparency_data else image
-    shown = _transform(profile, mode).apply(layers if layers.mode == mode else layers.convert(mode))
+    shown = layers if layers.mode == mode else layers.convert(mode)
+    if mode == "L":  # A table of 256 is quicker than the exact transform.
+        ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
+        shown = shown.point(list(_transform(profile, mode).apply(ramp).getchannel("G").tobytes()))
+    else:
+        shown = _transform(profile, mode).apply(shown)
     if layers.mode == "RGBA":
         shown.putalpha(layers.getchannel("A"))
     return shown
@@ -101,9 +106,10 @@ def _transform(profile: bytes, mode: str) -> Any:
     from PIL import ImageCms
 
     screen = ImageCms.createProfile("sRGB")
-    # Without its cache of one pixel, threads can share it.
+    # Without its cache of one pixel, threads can share it. Its shortcut for grey is coarse.
+    flags = ImageCms.Flags.NOCACHE | (ImageCms.Flags.NOOPTIMIZE if mode == "L" else 0)
     return ImageCms.buildTransform(
-        io.BytesIO(profile), screen, mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        io.BytesIO(profile), screen, mode, "RGB", flags=ImageCms.Flags(flags)
     )
 
 

@@ -1,7 +1,8 @@
 """Read and write video a frame at a time. Video files need the `video` extra, which is PyAV."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+import struct
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from types import ModuleType
@@ -11,12 +12,16 @@ import numpy as np
 from PIL import Image
 
 from v1circuits.errors import ImageError, LimitError
+from v1circuits.imaging.containers import is_cut
+from v1circuits.imaging.display import Display
 from v1circuits.imaging.images import MAX_PIXELS, ImageSource, find_images
 from v1circuits.imaging.listing import visible_entries
 from v1circuits.runtime.files import PathLike, atomic_write
 
 MAX_FRAMES = 200_000  # Nearly two hours at 30 a second.
 DEFAULT_RATE = Fraction(25)
+_TICK = Fraction(1, 90_000)  # Of a second. The frames of every usual rate last a whole number.
+_ATTACHED_PICTURE = 0x400
 
 SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv", ".mts"}
@@ -27,12 +32,15 @@ _CONTAINERS = "mov,avi,matroska,mpeg,mpegvideo,mpegts,asf,ogg,gif"
 
 def is_video(path: PathLike) -> bool:
     """Whether a path names a video file or an animated GIF."""
-    suffix = Path(path).suffix.lower()
+    path = Path(path).expanduser()
+    suffix = path.suffix.lower()
     if suffix == ".gif":
         try:
             with Image.open(path) as image:
-                return getattr(image, "is_animated", False)
-        except (OSError, Image.DecompressionBombError):
+                # An animation that was cut after one frame is no still.
+                cut = "duration" in image.info and is_cut(path, "gif")
+                return cut or getattr(image, "is_animated", False)
+        except (OSError, IndexError, struct.error, Image.DecompressionBombError):
             return False  # load_image says what is wrong with it.
     return suffix in SUFFIXES and not os.path.isdir(path)
 
@@ -63,7 +71,7 @@ def frame_rate(path: PathLike) -> Fraction:
     if os.path.isdir(path):
         return DEFAULT_RATE
     with _open(Path(path)) as container:
-        stream = container.streams.video[0]
+        stream = _pictures(container)
         return stream.average_rate or stream.guessed_rate or DEFAULT_RATE
 
 
@@ -77,15 +85,17 @@ def frame_durations(path: PathLike) -> list[float]:
         return [float(1000 / DEFAULT_RATE)] * len(_frame_files(path))
     # Frames, not packets: a packet may hold half a frame, or one that an edit hides.
     with _open(path) as container:
-        stream = container.streams.video[0]
-        usual = 1 / (stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        stream = _pictures(container)
+        # AVI has no times of showing, so players take those of decoding.
+        stamp = "dts" if container.format.name == "avi" else "pts"
+        rate = stream.guessed_rate if stamp == "pts" else None
+        usual = 1 / (rate or stream.average_rate or DEFAULT_RATE)
         tick, lengths, starts = stream.time_base, {}, []
         for packet, frames in _packets(container, path):
-            lengths[packet.pts] = packet.duration
-            starts += [frame.pts for frame in frames]
+            if stamp == "pts" and packet.pts is not None:
+                lengths[packet.pts] = packet.duration
+            starts += [getattr(frame, stamp) for frame in frames]
             _check_length(len(starts))
-        if container.format.name == "avi" and None not in starts:
-            starts.sort()  # AVI stamps frames in the order in which they are stored.
     if not starts:
         raise ImageError(f"{path} has no frames")
     seconds = []
@@ -98,21 +108,44 @@ def frame_durations(path: PathLike) -> list[float]:
 
 
 def write_video(
-    path: PathLike, frames: Iterable[np.ndarray], rate: float | Fraction = DEFAULT_RATE
+    path: PathLike,
+    frames: Iterable[np.ndarray],
+    rate: float | Fraction = DEFAULT_RATE,
+    durations: Sequence[float] | None = None,
 ) -> None:
-    """Write uint8 RGB frames as H.264 in MP4. An odd side gains a pixel, as players require."""
+    """Write uint8 RGB frames as H.264 in MP4. An odd side gains a pixel, as players require.
+
+    `durations` gives each frame its own length in ms, in place of `rate`.
+    """
     av = require_av()
+    if durations is not None:
+        rate = 1000 / float(np.median(durations))
+    # With no B-frames, the file's length is the sum of its frames'.
+    options = {"crf": "18", "preset": "veryfast", "bf": "0"}
     with atomic_write(path) as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream(
-            "libx264", Fraction(rate).limit_denominator(1001), {"crf": "18", "preset": "veryfast"}
-        )
-        stream.pix_fmt = "yuv420p"
-        for number, frame in enumerate(frames):
-            even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
+        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
+        stream.pix_fmt, stream.time_base = "yuv420p", _TICK
+        stream.codec_context.time_base = _TICK
+        # BT.601 in television's range, as PyAV converts. Untold, players guess by the size.
+        stream.codec_context.colorspace, stream.codec_context.color_range = 6, 1
+        now = 0.0
+        lengths: dict[int, int] = {}
+
+        def send(frame: Any) -> None:
+            for packet in stream.encode(frame):
+                packet.duration = lengths.pop(packet.pts)
+                container.mux(packet)
+
+        for number, pixels in enumerate(frames):
+            padding = [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)]
+            frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, "edge"), format="rgb24")
             if number == 0:
-                stream.height, stream.width = even.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
-        container.mux(stream.encode())
+                stream.height, stream.width = frame.height, frame.width
+            frame.pts, frame.time_base = round(now), _TICK
+            now += max(1, (1 / rate if durations is None else durations[number] / 1000) / _TICK)
+            lengths[frame.pts] = round(now) - frame.pts
+            send(frame)
+        send(None)
 
 
 def require_av() -> ModuleType:
@@ -150,31 +183,53 @@ def _open(path: Path) -> Any:
         )
     except av.FFmpegError:
         raise ImageError(f"{path} is empty, damaged or not a video: replace it") from None
-    if not container.streams.video:
+    if _pictures(container) is None:
         container.close()
         raise ImageError(f"{path} has no pictures in it: give a video")
+    if is_cut(path, container.format.name):
+        container.close()
+        raise _damaged(path)
     return container
+
+
+def _pictures(container: Any) -> Any:
+    """The first video stream that is not a cover."""
+    for stream in container.streams.video:
+        if not getattr(stream.disposition, "value", stream.disposition) & _ATTACHED_PICTURE:
+            return stream
+    return None
+
+
+def _damaged(path: Path) -> ImageError:
+    return ImageError(f"{path} is damaged or cut short: replace it")
 
 
 def _packets(container: Any, path: Path) -> Iterator[tuple[Any, list[Any]]]:
     """Give each packet of the pictures, with the frames that it completes."""
-    damaged = ImageError(f"{path} is damaged or cut short: replace it")
-    stream = container.streams.video[0]
+    av, stream = require_av(), _pictures(container)
+    decoder = stream.codec_context
+    if decoder is None:
+        raise ImageError(f"{path} is in a codec that PyAV cannot decode: export it as H.264")
     _check_length(stream.frames)
     if stream.width * stream.height > MAX_PIXELS:
         raise LimitError(f"{path} is past the limit of {MAX_PIXELS:,} pixels: scale it down")
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):
+        # FFmpeg's own decoders drop WebM's transparency.
+        decoder = av.CodecContext.create("libvpx" if decoder.name == "vp8" else "libvpx-vp9", "r")
     try:
         for packet in container.demux(stream):
-            if packet.is_corrupt:
-                raise damaged
-            yield packet, packet.decode()
-    except require_av().FFmpegError:
-        raise damaged from None
+            frames = decoder.decode(packet)
+            if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                raise _damaged(path)
+            yield packet, frames
+    except av.FFmpegError:
+        raise _damaged(path) from None
 
 
 def _decode(path: Path) -> Iterator[np.ndarray]:
     with _open(path) as container:
+        display = None
         for _, frames in _packets(container, path):
-            for frame in frames:
-                # Phones store the sensor's picture, with a tag that turns it upright.
-                yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            display = display or Display(_pictures(container), str(path))
+            yield from map(display, frames)

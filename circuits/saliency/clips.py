@@ -1,5 +1,6 @@
 """Saliency of video, streamed in bounded memory."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -11,7 +12,7 @@ from v1circuits.errors import ImageError
 from v1circuits.imaging.colour import INVISIBLE_GREY, luma
 from v1circuits.imaging.recipes import GRID, VIDEO, Recipe
 from v1circuits.imaging.resample import resize
-from v1circuits.imaging.video import read_frames
+from v1circuits.imaging.video import frame_durations, read_frames
 from v1circuits.saliency.methods import check_options, enlarge, find_method, read
 from v1circuits.saliency.resemblance import adjust, local_resemblance
 
@@ -60,8 +61,9 @@ def video_saliency(
         A video file, a folder of frames, an array on (t, y, x) or (t, y, x, RGB), or images of one
         size.
     method : str
-        "self-resemblance" works in space-time. The other methods of `saliency_map` take each frame
-        alone.
+        "self-resemblance" works in space-time, where a file's frames last as long as it says and
+        each map is that of the moment its frame appears. The other methods of `saliency_map` take
+        each frame alone.
     stretch : bool
         Stretch the whole clip's maps together onto 0..1.
     **options
@@ -77,7 +79,7 @@ def video_saliency(
     frames = _frames_of_one_size(clip, shapes)
     if method == "self-resemblance":
         check_options("space-time self-resemblance", options, ["recipe", "sigma"])
-        small = _space_time(frames, **options)
+        small = _space_time(frames, _repeats(clip), **options)
     else:
         small = map(find_method(method, options), frames)
     with closing(_Spool(small)) as maps:
@@ -97,20 +99,39 @@ def _frames_of_one_size(clip: Any, shapes: list[tuple[int, ...]]) -> Iterator[np
         yield pixels
 
 
+def _repeats(clip: Any) -> np.ndarray | None:
+    """How many beats of an even clock each frame of a file lasts."""
+    if not isinstance(clip, str | os.PathLike):
+        return None
+    durations = np.array(frame_durations(clip))
+    # Not the shortest, since one hurried frame would then slow all the motion down.
+    beat = np.quantile(durations, 0.25, method="lower")
+    return np.maximum(np.rint(durations / beat), 1).astype(int)
+
+
 def _space_time(
-    frames: Iterable[np.ndarray], recipe: str = "released", sigma: float | None = None
+    frames: Iterable[np.ndarray],
+    repeats: np.ndarray | None,
+    recipe: str = "released",
+    sigma: float | None = None,
 ) -> Iterator[np.ndarray]:
     settings = adjust(recipe, VIDEO, None, "recipe", sigma)
     with closing(_Spool(resize(luma(frame), GRID) for frame in frames)) as volume:
+        repeats = np.ones(volume.count, int) if repeats is None else repeats
         if volume.span[1] - volume.span[0] < INVISIBLE_GREY:
             gain = 0.0
         else:
-            gain = 1 / _deviation(volume) if recipe == "released" else 1.0
+            gain = 1 / _deviation(volume, repeats) if recipe == "released" else 1.0
         halo = _reach_in_time(settings)
-        for start in range(0, volume.count, _CHUNK):
+        # Past the reach in time, holding a frame for longer changes no map.
+        shown = np.repeat(np.arange(volume.count), np.minimum(repeats, halo + 1))
+        appears = np.diff(shown, prepend=-1) > 0
+        for start in range(0, len(shown), _CHUNK):
             first = max(start - halo, 0)
-            chunk = volume.read(first, start + _CHUNK + halo) * np.float32(gain)
-            yield from local_resemblance(chunk[None], settings)[start - first :][:_CHUNK]
+            beats = shown[first : start + _CHUNK + halo]
+            chunk = volume.read(beats[0], beats[-1] + 1)[beats - beats[0]] * np.float32(gain)
+            maps = local_resemblance(chunk[None], settings)[start - first :][:_CHUNK]
+            yield from maps[appears[start : start + _CHUNK]]
 
 
 def _reach_in_time(recipe: Recipe) -> int:
@@ -118,8 +139,14 @@ def _reach_in_time(recipe: Recipe) -> int:
     return 3 + recipe.patch // 2 + recipe.surround[0] // 2
 
 
-def _deviation(volume: _Spool) -> float:
-    """The sample standard deviation of the whole volume."""
-    mean = sum(frame.mean(dtype=float) for frame in volume) / volume.count
-    squares = sum(np.square(frame - np.float64(mean)).sum() for frame in volume)
-    return float(np.sqrt(squares / (volume.count * GRID[0] * GRID[1] - 1)))
+def _deviation(volume: _Spool, repeats: np.ndarray) -> float:
+    """The sample standard deviation of the whole volume, with each frame repeated."""
+    count = repeats.sum()
+    mean = (
+        sum(n * frame.mean(dtype=float) for n, frame in zip(repeats, volume, strict=True)) / count
+    )
+    squares = sum(
+        n * np.square(frame - np.float64(mean)).sum()
+        for n, frame in zip(repeats, volume, strict=True)
+    )
+    return float(np.sqrt(squares / (count * GRID[0] * GRID[1] - 1)))

@@ -152,3 +152,15 @@ def test_a_clip_past_the_limit_is_refused_at_once():
 def test_a_bad_clip_is_named(clip, message):
     with pytest.raises(ImageError, match=message):
         maps_of(clip)
+
+
+@pytest.mark.parametrize("chunk", [4, 48])
+def test_a_held_frame_counts_for_as_long_as_it_is_shown(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(clips, "_CHUNK", chunk)
+    frames, repeats = moving_square(6), np.array([1, 12, 1, 3, 1, 9])
+    first, *rest = map(Image.fromarray, frames)
+    durations = (40 * repeats).tolist()
+    first.save(tmp_path / "a.gif", save_all=True, append_images=rest, duration=durations)
+    even = maps_of(np.repeat(frames, repeats, axis=0), stretch=False)
+    onsets = repeats.cumsum() - repeats
+    np.testing.assert_array_equal(maps_of(tmp_path / "a.gif", stretch=False), even[onsets])

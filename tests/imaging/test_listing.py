@@ -1,0 +1,41 @@
+import pytest
+
+from v1circuits.errors import ImageError
+from v1circuits.imaging.images import find_images
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "1 2 9 10 11 92",
+        "run2/9 run2/10 run10/1",
+        "run2_img2 run2_img10 run10_img1",
+        "01 1 02 3 010",
+        "c0.05 c0.25 c0.5 c1 c1.5 c10",
+        "ori_-90 ori_-45 ori_0 ori_45 ori_135",
+        "img-1 img-2 img-10",
+        "2024.1.2 2024.1.10 2024.2.1",
+        "Faces Faces_easy Zebra ant ant2 ant_ car car_side",
+    ],
+)
+def test_numbers_in_names_go_by_value(tmp_path, names):
+    files = [tmp_path / f"{name}.png" for name in names.split()]
+    for file in reversed(files):
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
+    assert find_images(tmp_path) == files
+
+
+def test_a_link_to_a_folder_above_is_not_followed(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "a.png").touch()
+    (tmp_path / "other.png").touch()
+    (tmp_path / "mine" / "up").symlink_to(tmp_path)
+    assert find_images(tmp_path / "mine") == [tmp_path / "mine" / "a.png"]
+
+
+def test_a_link_to_a_missing_folder_is_named(tmp_path):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "cats").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(ImageError, match="cats is a link that leads nowhere"):
+        find_images(tmp_path)
