@@ -66,7 +66,9 @@ def cross_validate(
         return train_and_test(circuit, data, *indices, readout, [seed, fold, 2], options).confusion
 
     with resumable():
-        job = circuit.fingerprint(), data.fingerprint, folds, seed, readout
-        steps = tqdm(np.unique(fold_of).tolist(), "Folds", delay=1, disable=not progress)
-        counts = [Checkpoint(job, fold).recall(partial(confusion, fold)) for fold in steps]
+        content = data.classes, data.labels, [digest for _, digest in keys]
+        job = circuit, content, folds, seed, readout
+        saved = {fold: Checkpoint(job, fold) for fold in np.unique(fold_of).tolist()}
+        steps = tqdm(saved, "Folds", delay=1, disable=not progress)
+        counts = [saved[fold].recall(partial(confusion, fold)) for fold in steps]
     return Score(np.sum(counts, axis=0))

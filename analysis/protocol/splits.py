@@ -80,10 +80,7 @@ class Split:
         Score or None
             None if the cache has no sound copy.
         """
-        for stored in self._entry().pieces():
-            numbers = {name: value.item() for name, value in stored.items() if not value.ndim}
-            return Score(stored["confusion"], **numbers)
-        return None
+        return _recall(self._entry(_content(self.data)))
 
     def keep(self, score: Score) -> None:
         """Store a finished score in the cache, unless that cannot be written.
@@ -93,11 +90,28 @@ class Split:
         score : Score
             What `compute` gave.
         """
-        self._entry().write("score", {k: v for k, v in vars(score).items() if v is not None})
+        _keep(self._entry(_content(self.data)), score)
 
-    def _entry(self) -> CacheEntry:
+    def _entry(self, content: str) -> CacheEntry:
         settings = *map(int, (self.n_train, self.n_test, self.seed, self.run)), self.readout
-        return CacheEntry("splits", self.circuit.fingerprint(), self.data.fingerprint, *settings)
+        return CacheEntry("splits", self.circuit, type(self), type(self.data), content, *settings)
+
+
+def _content(data: Dataset) -> str:
+    """Its fingerprint now: the images may have changed since it was last taken."""
+    vars(data).pop("fingerprint", None)
+    return data.fingerprint
+
+
+def _recall(entry: CacheEntry) -> Score | None:
+    for stored in entry.pieces():
+        numbers = {name: value.item() for name, value in stored.items() if not value.ndim}
+        return Score(stored["confusion"], **numbers)
+    return None
+
+
+def _keep(entry: CacheEntry, score: Score) -> None:
+    entry.write("score", {k: v for k, v in vars(score).items() if v is not None})
 
 
 def score_splits(
@@ -132,7 +146,9 @@ def score_splits(
     """
     from tqdm import tqdm
 
-    scores = {i: score for i, s in enumerate(splits) if not fresh and (score := s.recall())}
+    contents = {data: _content(data) for data in {split.data for split in splits}}
+    entries = [split._entry(contents[split.data]) for split in splits]
+    scores = {i: score for i, e in enumerate(entries) if not fresh and (score := _recall(e))}
     todo = [i for i in range(len(splits)) if i not in scores]
     # Mending a bad image changes the data, so it must be found before the first split is spent.
     needed: dict[Dataset, set[int]] = {}
@@ -146,7 +162,7 @@ def score_splits(
     quiet = not (progress and todo)
     with tqdm(None, "Splits", len(splits), initial=len(scores), delay=1, disable=quiet) as bar:
         for number, score in spread(compute, [splits[i] for i in todo], scheduler):
-            splits[todo[number]].keep(score)
+            _keep(entries[todo[number]], score)
             scores[todo[number]] = score
             bar.update()
     return [scores[i] for i in range(len(splits))]

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ class Readout:
         ):
             raise DataError("the readout's weights are not finite, or do not fit its classes")
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """A SHA-256 of everything that decides the scores."""
         digest = hashlib.sha256()
@@ -128,6 +127,8 @@ class Readout:
         ndarray, shape (feature,)
             With the class's bias, they sum to its score.
         """
+        if not 0 <= index < len(self.classes):
+            raise DataError(f"the classes are 0 to {len(self.classes) - 1}, not {index!r}")
         return _scaled(row, self.mean, self.gain) * self.weights[:, index]
 
     @property

@@ -16,8 +16,10 @@ from v1circuits.learning.readout import Readout
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.layers import LayerReader, Resolution, find_layers
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
-from v1circuits.runtime.files import PathLike, atomic_write, cache_dir
+from v1circuits.runtime.files import PathLike, atomic_write, cache_dir, is_writable
 from v1circuits.runtime.memory import available_memory
+from v1circuits.runtime.rows import RowFile
+from v1circuits.runtime.termination import orderly_termination
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
 from v1circuits.workers import spread
@@ -34,6 +36,7 @@ class _Row(NamedTuple):
     blocks: list[Any]
 
 
+_Rows = np.ndarray | RowFile
 _Job = tuple[int, Any]
 _Read = Callable[[_Job], _Row | V1CircuitsError]
 _Results = Generator[tuple[int, _Row | V1CircuitsError], None, None]
@@ -113,10 +116,11 @@ def extract(
     row_bytes = first.values.nbytes
     if readout:
         first = _scores(readout, [first])[0]
-    with resumable(), _matrix((len(images), len(first.values)), out) as rows:
-        rows[:start], rows[start] = np.nan, first.values
+    shape = len(images), len(first.values)
+    with resumable(), orderly_termination(), _matrix(shape, out) as rows:
+        rows[list(range(start))], rows[start] = np.nan, first.values
         weights = readout.digest if readout and len(images) > 1 else None
-        checkpoint = Checkpoint(circuit.fingerprint(), names, grid, first.blocks, weights)
+        checkpoint = Checkpoint(circuit, names, grid, first.blocks, weights)
         todo = [(i, images[i]) for i in _restore(checkpoint, images, rows) if i > start]
         if scheduler is None:
             results = _on_threads(read, todo, n_jobs, progress)
@@ -142,7 +146,10 @@ def extract(
         except BaseException:
             _save(checkpoint, rows, unsaved)
             raise
-    return rows if out is None else np.load(Path(out).expanduser(), mmap_mode="r")
+    if out is not None:
+        return np.load(Path(out).expanduser(), mmap_mode="r")
+    assert isinstance(rows, np.ndarray)
+    return rows
 
 
 def _raise(index: int, error: V1CircuitsError) -> None:
@@ -235,28 +242,30 @@ def _on_cluster(
 
 
 @contextmanager
-def _matrix(shape: tuple[int, int], out: PathLike | None) -> Iterator[np.ndarray]:
+def _matrix(shape: tuple[int, int], out: PathLike | None) -> Iterator[_Rows]:
     needed = 4 * shape[0] * shape[1]
     if out is None and needed < available_memory() / 2:
         yield np.empty(shape, np.float32)
         return
     if out is not None and Path(out).suffix != ".npy":
         raise DataError(f"out is {out}: give a name that ends in .npy")
-    folder = cache_dir() if out is None else Path(out).expanduser().parent
+    folder = _spill_folder() if out is None else Path(out).expanduser().parent
     with tempfile.TemporaryFile(dir=folder) if out is None else atomic_write(out) as file:
         if needed > (free := shutil.disk_usage(folder).free):
             raise LimitError(
                 f"{shape[0]:,} rows of {shape[1]:,} features take {needed / 1e9:.1f} GB, past the "
                 f"limit of {free / 1e9:.1f} GB free in {folder}: use fewer images or a coarser grid"
             )
-        header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        rows = np.memmap(file, np.float32, "r+", file.tell(), shape)
-        yield rows
-        rows.flush()
+        yield (
+            np.memmap(file, np.float32, "w+", shape=shape) if out is None else RowFile(file, shape)
+        )
 
 
-def _restore(checkpoint: Checkpoint, images: Sequence[Any], rows: np.ndarray) -> Iterable[int]:
+def _spill_folder() -> Path:
+    return cache_dir() if is_writable(cache_dir(create=False)) else Path(tempfile.gettempdir())
+
+
+def _restore(checkpoint: Checkpoint, images: Sequence[Any], rows: _Rows) -> Iterable[int]:
     """Fill in the rows that an earlier call finished, and give the indices of the others."""
     waiting: dict[str, list[int]] | None = None
     for piece in checkpoint.pieces():
@@ -271,8 +280,8 @@ def _restore(checkpoint: Checkpoint, images: Sequence[Any], rows: np.ndarray) ->
     return sorted(index for indices in waiting.values() for index in indices)
 
 
-def _save(checkpoint: Checkpoint, rows: np.ndarray, unsaved: dict[str, int]) -> None:
-    digests, size = list(unsaved), max(1, _PIECE_BYTES // rows[0].nbytes)
+def _save(checkpoint: Checkpoint, rows: _Rows, unsaved: dict[str, int]) -> None:
+    digests, size = list(unsaved), max(1, _PIECE_BYTES // (4 * rows.shape[1]))
     for start in range(0, len(digests), size):
         piece = digests[start : start + size]
         checkpoint.save(digests=piece, rows=rows[[unsaved[digest] for digest in piece]])

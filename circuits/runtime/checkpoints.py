@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from v1circuits.runtime.digests import Digest, digest_of
 from v1circuits.runtime.files import atomic_write, cache_dir
+from v1circuits.runtime.installation import identity
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -21,7 +22,7 @@ Arrays = Mapping[str, np.ndarray]
 INTERVAL = 20.0
 _KEPT_SECONDS = 7 * 24 * 3600
 _SPARE_BYTES = 2**30
-_used: ContextVar[set[Path] | None] = ContextVar("checkpoints", default=None)
+_used: ContextVar[list["Checkpoint"] | None] = ContextVar("checkpoints", default=None)
 
 
 @cache
@@ -32,9 +33,18 @@ def version() -> str:
     return metadata.version("v1circuits")
 
 
-def key_of(*parts: object) -> str:
-    """Name a result by everything that it depends on, and by this package's version."""
-    return hashlib.sha256(ascii((version(), parts)).encode()).hexdigest()[:32]
+def key_of(*parts: object) -> str | None:
+    """Name a result by the content of `parts`, and by all the code that computes it.
+
+    None means that the user's code depends on something unseen, so that nothing may be kept.
+    """
+    return _with_installation(digest_of(*parts))
+
+
+def _with_installation(digest: Digest | None) -> str | None:
+    if digest is None:
+        return None
+    return hashlib.sha256((digest.value + identity(digest.libraries)).encode()).hexdigest()[:32]
 
 
 @contextmanager
@@ -43,35 +53,46 @@ def resumable() -> Iterator[None]:
     if _used.get() is not None:
         yield
         return
-    folders: set[Path] = set()
-    token = _used.set(folders)
+    used: list[Checkpoint] = []
+    token = _used.set(used)
     try:
         yield
     finally:
         _used.reset(token)
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+    for checkpoint in used:
+        checkpoint.discard()
 
 
 class CacheEntry:
     """Arrays on one shelf of the cache, found by everything that they depend on.
 
-    A cache that is full, closed or damaged costs only the time to compute them again.
+    Give it the circuit itself, not its fingerprint, which leaves out the code of a user's rules
+    and geometries. A cache that is full, closed or damaged costs only the time to compute again.
     """
 
     def __init__(self, shelf: str, *depends_on: object) -> None:
-        self._folder = cache_dir(create=False) / shelf / key_of(*depends_on)
+        # Taken now, since the user's code may change its own globals as it runs.
+        self._digest = digest = digest_of(*depends_on)
+        self._place = None if digest is None else cache_dir(False) / shelf / digest.value[:32]
+
+    def _prefix(self) -> str:
+        """Its files' prefix. Only a job that finds or keeps some has to read the installation."""
+        return f"{_with_installation(self._digest)}-"
 
     def pieces(self) -> Iterator[Arrays]:
         with suppress(OSError):
-            for path in sorted(self._folder.glob("*.npz")):
+            if self._place is None or not self._place.is_dir():
+                return
+            for path in sorted(self._place.glob(f"{self._prefix()}*.npz")):
                 damage = suppress(OSError, ValueError, EOFError, zipfile.BadZipFile)
                 with damage, open(path, "rb") as file:
                     yield dict(np.load(file))
 
     def write(self, piece: str, arrays: Mapping[str, Any]) -> None:
         """Store one piece, in place of any of that name."""
-        with suppress(OSError), atomic_write(self._folder / f"{piece}.npz") as file:
+        if self._place is None:
+            return
+        with suppress(OSError), atomic_write(self._place / f"{self._prefix()}{piece}.npz") as file:
             np.savez(file, **arrays)
 
 
@@ -82,20 +103,26 @@ class Checkpoint(CacheEntry):
         super().__init__("unfinished", *depends_on)
         self._saved = time.monotonic()
         if (used := _used.get()) is not None:
-            used.add(self._folder)
+            used.append(self)
 
     @property
     def due(self) -> bool:
         return time.monotonic() - self._saved >= INTERVAL
 
+    def discard(self) -> None:
+        if self._place is not None:
+            shutil.rmtree(self._place, ignore_errors=True)
+
     def save(self, **arrays: Any) -> None:
+        if self._place is None:
+            return
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for other in self._folder.parent.iterdir():
-                if time.time() - other.stat().st_mtime > _KEPT_SECONDS and other != self._folder:
+            self._place.mkdir(parents=True, exist_ok=True)
+            for other in self._place.parent.iterdir():
+                if time.time() - other.stat().st_mtime > _KEPT_SECONDS and other != self._place:
                     shutil.rmtree(other, ignore_errors=True)
             needed = sum(np.asarray(array).nbytes for array in arrays.values()) + _SPARE_BYTES
-            if shutil.disk_usage(self._folder).free > needed:
+            if shutil.disk_usage(self._place).free > needed:
                 self.write(str(time.time_ns()), arrays)
         self._saved = time.monotonic()
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import tracemalloc
 from types import SimpleNamespace
@@ -44,6 +45,28 @@ def test_rows_stream_to_a_file_without_passing_through_memory(squares, tmp_path)
     tracemalloc.stop()
     assert peak < rows.nbytes / 8
     np.testing.assert_array_equal(np.load(tmp_path / "rows.npy"), np.tile(expected, (20, 1)))
+
+
+def test_rows_resume_into_a_file_that_is_not_mapped_when_it_is_renamed(
+    squares, tmp_path, monkeypatch, reads
+):
+    import psutil
+
+    if not hasattr(psutil.Process, "memory_maps"):
+        pytest.skip("this system does not list a process's maps")
+    rename, out = os.replace, tmp_path / "rows.npy"
+
+    def as_on_windows(old, new):
+        assert str(old) not in [found.path for found in psutil.Process().memory_maps()]
+        rename(old, new)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    with pytest.raises(ImageError):
+        vc.extract(squares, [IMAGES, IMAGES[0] * np.nan], out=out)
+    reads.clear()
+    rows = vc.extract(squares, [IMAGES[0] * np.nan, IMAGES], out=out, on_error=lambda *_: None)
+    assert len(reads) == 2 and np.isnan(rows[0]).all()
+    np.testing.assert_array_equal(rows[1:], vc.extract(squares, IMAGES))
 
 
 def test_rows_too_large_for_memory_spill_to_disk_or_are_refused(squares, monkeypatch):

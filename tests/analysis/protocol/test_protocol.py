@@ -70,8 +70,16 @@ def test_finished_splits_are_reused_and_stale_ones_never(small_model, data, trai
     assert kept.recall() and not any(Split(**vars(kept) | change).recall() for change in changes)
     score_splits([kept], fresh=True)
     assert len(trained) == 3
-    monkeypatch.setattr(checkpoints, "version", lambda: "99")
+    monkeypatch.setattr(checkpoints, "identity", lambda _: "other code")
     assert kept.recall() is None
+
+
+def test_a_score_is_not_recalled_once_an_image_has_changed_in_place(small_model, data):
+    data = with_noise(data, [0])
+    split = Split(small_model, data)
+    split.keep(Score(np.eye(2)))
+    data.images[0][0, 0] /= 2
+    assert split.recall() is None
 
 
 def test_a_kept_score_outlasts_its_job_until_it_is_replaced_or_damaged(small_model, data, cache):

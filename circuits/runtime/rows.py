@@ -1,0 +1,28 @@
+"""Fill a ``.npy`` file row by row."""
+
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+
+class RowFile:
+    """A float32 matrix in an open file. It is not mapped, since Windows renames no mapped file."""
+
+    def __init__(self, file: BinaryIO, shape: tuple[int, int]) -> None:
+        header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        self._file, self._start, self.shape = file, file.tell(), shape
+
+    def __setitem__(self, indices: int | Sequence[int], values: Any) -> None:
+        row = np.full(self.shape[1], values, np.float32)
+        for index in np.ravel(indices).tolist():
+            self._file.seek(self._start + index * row.nbytes)
+            self._file.write(row.data)
+
+    def __getitem__(self, indices: Sequence[int]) -> np.ndarray:
+        rows = np.empty((len(indices), self.shape[1]), np.float32)
+        for row, index in zip(rows, indices, strict=True):
+            self._file.seek(self._start + index * row.nbytes)
+            row[:] = np.frombuffer(self._file.read(row.nbytes), np.float32)
+        return rows
