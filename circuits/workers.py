@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from v1circuits.errors import V1CircuitsError
+from v1circuits.runtime.installation import releases
 from v1circuits.runtime.threads import limit_blas, on_worker
 
 Item = TypeVar("Item")
@@ -53,11 +54,12 @@ def spread(
             shared = client.submit(_Parcel(function).open, pure=False)
         waiting, finished = enumerate(items), as_completed(loop=client.loop)
         running: dict[Any, int] = {}
+        ours = _Parcel(releases())
 
         def top_up() -> None:
             room = 3 * max(1, sum(client.nthreads().values())) - len(running)
             for position, item in islice(waiting, max(room, 0)):
-                future = client.submit(_on_one_core, shared, _Parcel(item), pure=False)
+                future = client.submit(_on_one_core, shared, _Parcel(item), ours, pure=False)
                 running[future.key] = position
                 finished.add(future)
 
@@ -77,11 +79,18 @@ class _Parcel:
         return self.content
 
 
-def _on_one_core(function: Callable[[Any], Result], item: _Parcel) -> Result:
-    limit_blas(1)  # Never restored: the worker's other threads run tasks like this one.
+def _on_one_core(function: Callable[[Any], Result], item: _Parcel, client: _Parcel) -> Result:
+    # Its result would be reported, and cached, as that of the client's code.
+    for name, release in releases().items():
+        if (wanted := client.open().get(name, release)) != release:
+            raise V1CircuitsError(
+                f"a worker has another {name} ({release}) than this machine ({wanted}): "
+                "install the same on both, and start the workers again"
+            )
     token = on_worker.set(True)
     try:
-        return function(item.open())
+        with limit_blas(1):
+            return function(item.open())
     finally:
         on_worker.reset(token)
 

@@ -1,9 +1,11 @@
 """Work through many images on all cores. The kernels and the decoder release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,6 +13,11 @@ from v1circuits.errors import V1CircuitsError
 
 #: Set while a task of a cluster runs, which has one core.
 on_worker = ContextVar("on_worker", default=False)
+
+# BLAS has one setting for the whole process, which calls that overlap must share.
+_lock = threading.RLock()
+_limits: list[int] = []
+_before: dict[str, tuple[Any, int]] = {}
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -32,12 +39,37 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, cores + 1 + n_jobs)
 
 
-def limit_blas(n_jobs: int | None) -> Any:
-    """Hold NumPy's and SciPy's BLAS to these threads, until the end of a ``with`` block if any."""
+def limit_blas(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Hold NumPy's and SciPy's BLAS to these threads, within a ``with`` block."""
     import scipy.linalg  # noqa: F401  A library that is not loaded yet would escape the limit.
-    from threadpoolctl import threadpool_limits
 
-    return threadpool_limits(count_threads(n_jobs))
+    return _limited(count_threads(n_jobs))
+
+
+@contextmanager
+def _limited(threads: int) -> Iterator[None]:
+    """The least of the limits in force applies, and the last to end restores what the first met."""
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    try:
+        with _lock:
+            _limits.append(threads)
+            for library in libraries:
+                _before.setdefault(library.filepath, (library, library.num_threads))
+            _apply_limits()
+        yield
+    finally:
+        with _lock:
+            _limits.remove(threads)
+            _apply_limits()
+
+
+def _apply_limits() -> None:
+    for library, threads in list(_before.values()):
+        library.set_num_threads(min(_limits, default=threads))
+    if not _limits:
+        _before.clear()
 
 
 def thread_map(
@@ -49,7 +81,6 @@ def thread_map(
     progress: bool = False,
 ) -> Iterator[Any]:
     """Yield results in order, with only a few in flight, and with BLAS on one thread each."""
-    from threadpoolctl import threadpool_limits
     from tqdm import tqdm
 
     threads = count_threads(n_jobs)
@@ -62,7 +93,7 @@ def thread_map(
             leave=False,
             delay=1,
         ) as bar,
-        threadpool_limits(1),
+        _limited(1),
         ThreadPoolExecutor(threads) as pool,
     ):
         running: deque[Future[Any]] = deque()
