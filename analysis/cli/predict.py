@@ -57,6 +57,8 @@ def command(
 
     refuse_existing(out, overwrite)
     classifier, images = load_model(model), find_images(inputs)
+    figures = None if why is None else _Figures(why, model, images, overwrite)
+    images = images if figures is None else figures.images
     failed = set()
 
     def report(index: int, error: Exception) -> None:
@@ -68,8 +70,8 @@ def command(
     with resumable():
         scores = classifier.scores(images, on_error=report, **options).tolist()
         results = [(images[i], row) for i, row in enumerate(scores) if i not in failed]
-        if why:
-            _draw(classifier, [image for image, _ in results], why, overwrite, options["progress"])
+        if figures:
+            figures.draw(classifier, failed, options["progress"])
         kind = kind or (out.suffix.lower().lstrip(".") if out else "text")
         text = _table(kind, classifier.classes.tolist(), results)
         if out:
@@ -77,6 +79,8 @@ def command(
                 file.write(text.encode())
         else:
             click.echo(text, nl=False)
+    if figures:
+        figures.journal.finish()
     if failed:
         raise SystemExit(1)
 
@@ -100,21 +104,50 @@ def _table(kind: str, classes: list[Any], results: list[tuple[Path, list[float]]
     return tabbed_table((file, name, f"{score:+.3f}") for file, name, score, _ in rows)
 
 
-def _draw(classifier: Any, images: list[Path], out: Path, overwrite: bool, progress: bool) -> None:
-    from tqdm import tqdm
+class _Figures:
+    """The figures of --why, less those that a run which was stopped has drawn already."""
 
-    from v1circuits.analysis.explanation import explain
-    from v1circuits.analysis.plots.recognition import explanation_figure
-    from v1circuits.analysis.plots.style import save_figure
-    from v1circuits.runtime.files import refuse_existing
+    def __init__(self, out: Path, model: Path, images: list[Path], overwrite: bool) -> None:
+        import matplotlib
 
-    seen: Counter[str] = Counter()
-    paths = []
-    for image in images:
-        seen[key := image.name.casefold()] += 1
-        paths.append(out / f"{image.name}{f'.{seen[key]}' * (seen[key] > 1)}.why.png")
-    refuse_existing(paths, overwrite)
-    for image, path in zip(
-        tqdm(images, "Drawing", delay=1, disable=not progress), paths, strict=True
-    ):
-        save_figure(explanation_figure(explain(classifier, image), image.name), path, dpi=150)
+        from v1circuits.runtime.files import file_digest, refuse_existing
+        from v1circuits.runtime.journal import Journal
+
+        out = out.expanduser()
+        # The folder may lie among the inputs, and its figures are not images to classify.
+        self.images = [
+            image
+            for image in images
+            if not (image.name.endswith(".why.png") and image.parent.resolve() == out.resolve())
+        ]
+        self.journal = Journal(out / ".why-journal", file_digest(model), matplotlib)
+        seen: Counter[str] = Counter()
+        self.paths = []
+        for image in self.images:
+            seen[key := image.name.casefold()] += 1
+            self.paths.append(out / f"{image.name}{f'.{seen[key]}' * (seen[key] > 1)}.why.png")
+        refuse_existing(self.paths, overwrite=True)
+        existing = [(i, path) for i, path in enumerate(self.paths) if path.exists()]
+        others = [path for i, path in existing if not self.journal.has_begun(self._task(i))]
+        refuse_existing(others, overwrite)
+
+    def draw(self, classifier: Any, failed: set[int], progress: bool) -> None:
+        from tqdm import tqdm
+
+        from v1circuits.analysis.explanation import explain
+        from v1circuits.analysis.plots.recognition import explanation_figure
+        from v1circuits.analysis.plots.style import save_figure
+
+        readable = [i for i in range(len(self.images)) if i not in failed]
+        for i in tqdm(readable, "Drawing", delay=1, disable=not progress):
+            image, path, task = self.images[i], self.paths[i], self._task(i)
+            if not self.journal.has_done(task, [path]):
+                figure = explanation_figure(explain(classifier, image), image.name)
+                self.journal.begin(task)
+                save_figure(figure, path, dpi=150)
+                self.journal.end(task, [path])
+
+    def _task(self, index: int) -> str:
+        from v1circuits.imaging.images import image_digest
+
+        return f"{self.paths[index].name} {image_digest(self.images[index])}"

@@ -50,6 +50,28 @@ def test_train_reports_and_stores_a_cross_validated_score(home):
     assert f"Cross-validated accuracy: {score:.1f}%" in (home / "train.txt").read_text("utf-8")
 
 
+def test_predict_why_goes_on_from_where_it_was_stopped(tmp_path, monkeypatch):
+    from v1circuits.analysis.plots import recognition, style
+
+    folder, drawn = shutil.copytree("mes données/=1+1", tmp_path / "in"), []
+
+    def save(title, path, dpi):
+        drawn.append(title)
+        if len(drawn) == 3:
+            raise KeyboardInterrupt
+        path.write_text(title)
+
+    monkeypatch.setattr(recognition, "explanation_figure", lambda why, title: title)
+    monkeypatch.setattr(style, "save_figure", save)
+    arguments = "predict", "m.npz", folder, "--why", folder / "why"
+    run(*arguments, status=1)
+    (folder / "why" / "01.png.why.png").write_text("damaged")
+    assert len(run(*arguments).stdout.splitlines()) == 4
+    assert drawn[3:] == ["01.png", "02.png", "03.png"]
+    assert len(list((folder / "why").iterdir())) == 4
+    assert "already exists" in run(*arguments, status=1).output
+
+
 def test_predict_gives_the_same_answers_as_text_csv_and_json(tmp_path):
     lines = [
         line.split("\t") for line in run("predict", "m.npz", "mes données").stdout.splitlines()
