@@ -33,15 +33,16 @@ def command(
 
     from tqdm import tqdm
 
-    from v1circuits.analysis.gaze import load_osie, score
+    from v1circuits.analysis.gaze import load_osie
     from v1circuits.analysis.gaze.methods import find_rows
     from v1circuits.analysis.gaze.table import markdown, summarize
+    from v1circuits.analysis.gaze.trials import Gaze
     from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing(json_file, overwrite)
-    rows, trials = find_rows(method), load_osie(data, first, last)
+    rows, gaze = find_rows(method), Gaze(load_osie(data, first, last))
     progress = tqdm(rows.items(), unit="method", disable=None, leave=False)
-    table = summarize({name: score(row, trials) for name, row in progress}, trials)
+    table = summarize({name: gaze.score(row) for name, row in progress}, gaze)
     click.echo(markdown(table), nl=False)
     if json_file:
         with atomic_write(json_file) as file:

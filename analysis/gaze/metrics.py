@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from v1circuits.analysis.gaze.fixations import on_image, report_left_out
 from v1circuits.errors import DataError
 
 
@@ -13,9 +14,10 @@ def shuffled_auc(saliency: np.ndarray, fixations: np.ndarray, others: np.ndarray
     saliency : ndarray (y, x)
         The map, at the image's size.
     fixations : ndarray (fixation, 2)
-        Whole (y, x) pixels, counted from 0.
+        As (y, x) in pixels, from 0. Any that are NaN or off the map are left out, with a warning
+        that counts them.
     others : ndarray (fixation, 2)
-        The fixations on other images, in the same form.
+        The fixations on other images, in the same form, and scaled to this image.
 
     Returns
     -------
@@ -27,7 +29,9 @@ def shuffled_auc(saliency: np.ndarray, fixations: np.ndarray, others: np.ndarray
     >>> shuffled_auc(np.eye(2), np.array([[0, 0]]), np.array([[0, 1], [1, 1]]))
     0.75
     """
-    positives, negatives = _at(saliency, fixations), np.sort(_at(saliency, others))
+    saliency = _map(saliency)
+    positives = saliency[_pixels(saliency, fixations)]
+    negatives = np.sort(saliency[_pixels(saliency, others)])
     below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / (2 * len(negatives)))
 
@@ -40,16 +44,21 @@ def auc_judd(saliency: np.ndarray, fixations: np.ndarray) -> float:
     saliency : ndarray (y, x)
         The map, at the image's size.
     fixations : ndarray (fixation, 2)
-        Whole (y, x) pixels, counted from 0.
+        As (y, x) in pixels, from 0. Any that are NaN or off the map are left out, with a warning
+        that counts them.
 
     Returns
     -------
     float
         From 0 to 1, where chance is 0.5.
     """
-    positives = np.sort(_at(saliency, fixations))
+    saliency = _map(saliency)
+    pixels = _pixels(saliency, fixations)
+    positives = np.sort(saliency[pixels])
     unfixated = np.ones(saliency.shape, bool)
-    unfixated[_pixels(saliency, fixations)] = False
+    unfixated[pixels] = False
+    if not unfixated.any():
+        raise DataError("fixations cover the whole map, and AUC-Judd needs a pixel without one")
     thresholds = np.unique(positives)[::-1]
     hits, false_alarms = (
         np.r_[0, 1 - np.searchsorted(values, thresholds) / len(values), 1]
@@ -66,7 +75,8 @@ def nss(saliency: np.ndarray, fixations: np.ndarray) -> float:
     saliency : ndarray (y, x)
         The map, at the image's size.
     fixations : ndarray (fixation, 2)
-        Whole (y, x) pixels, counted from 0.
+        As (y, x) in pixels, from 0. Any that are NaN or off the map are left out, with a warning
+        that counts them.
 
     Returns
     -------
@@ -78,20 +88,24 @@ def nss(saliency: np.ndarray, fixations: np.ndarray) -> float:
     >>> nss(np.eye(2), np.array([[0, 0]]))
     1.0
     """
+    saliency = _map(saliency)
+    pixels = _pixels(saliency, fixations)
     if saliency.min() == saliency.max():
         return 0.0
     mean, spread = saliency.mean(dtype=float), saliency.std(dtype=float)
-    return float((_at(saliency, fixations).mean(dtype=float) - mean) / spread)
+    return float((saliency[pixels].mean(dtype=float) - mean) / spread)
+
+
+def _map(saliency: np.ndarray) -> np.ndarray:
+    values = np.asarray(saliency)
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise DataError(f"a map is numbers on (y, x), not {values.dtype} of shape {values.shape}")
+    if np.ma.is_masked(saliency) or not np.isfinite(values).all():
+        raise DataError("the map holds NaN, infinite or masked values: give one at every pixel")
+    return values
 
 
 def _pixels(saliency: np.ndarray, fixations: np.ndarray) -> tuple[np.ndarray, ...]:
-    places = np.asarray(fixations)
-    if places.ndim != 2 or places.shape[1] != 2 or places.dtype.kind not in "iu" or not places.size:
-        raise DataError(f"fixations have shape {places.shape}: give rows of whole (y, x) pixels")
-    if places.min() < 0 or (places.max(0) >= saliency.shape).any():
-        raise DataError(f"fixations fall outside the {saliency.shape} map: give (y, x), from 0")
-    return tuple(places.T)
-
-
-def _at(saliency: np.ndarray, fixations: np.ndarray) -> np.ndarray:
-    return saliency[_pixels(saliency, fixations)]
+    places = on_image(fixations, saliency.shape)
+    report_left_out(len(places), len(fixations), stacklevel=3)
+    return tuple(places.astype(int).T)

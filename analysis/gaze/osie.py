@@ -26,7 +26,6 @@ def load_osie(folder: str | Path, first: int = 1001, last: int = 1700) -> list[T
     list of Trial
         One an image. Records whose image is missing are passed over.
     """
-    from PIL import Image
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
@@ -46,13 +45,9 @@ def load_osie(folder: str | Path, first: int = 1001, last: int = 1700) -> list[T
         if name in images and first <= int(name) <= last:
             subjects = _listed(record["subjects"])
             places = np.vstack([np.c_[s["fix_y"], s["fix_x"]] for s in subjects])
-            try:
-                with Image.open(images[name]) as image:
-                    size = image.height, image.width
-            except OSError:
-                raise DataError(f"{images[name]} cannot be read: replace or remove it") from None
             # MATLAB counts from 1, and rounds halves up.
-            pixels = np.clip(np.floor(places + 0.5), 1, size).astype(int) - 1
+            pixels = np.floor(places + 0.5) - 1
+            pixels = pixels.astype(int) if np.isfinite(pixels).all() else pixels
             trials.append(Trial(images[name], pixels))
     if not trials:
         raise DataError(f"{root / 'stimuli'} has no image numbered {first} to {last}")

@@ -11,8 +11,8 @@ from scipy.stats import zscore
 from sklearn.metrics import roc_auc_score
 
 from v1circuits.analysis.cli import main
-from v1circuits.analysis.gaze import auc_judd, load_osie, nss, score, shuffled_auc
-from v1circuits.analysis.gaze.methods import REFERENCE, find_rows
+from v1circuits.analysis.gaze import Trial, auc_judd, load_osie, nss, score, shuffled_auc
+from v1circuits.analysis.gaze.methods import REFERENCE, centred_gaussian, find_rows
 from v1circuits.errors import DataError
 
 
@@ -61,16 +61,37 @@ def test_a_flat_map_scores_at_chance():
     assert nss(values, own) == 0
 
 
-@pytest.mark.parametrize("fixations", [[[-1, 0]], [[2, 9]], [[0.5, 1]], []])
-def test_fixations_that_are_not_pixels_of_the_map_are_refused(fixations):
+@pytest.mark.parametrize("fixations", [[[-1, 0]], [[2, 9]], [[np.nan, 1]], [[-0.5, 1]], []])
+def test_fixations_of_which_none_is_on_the_map_are_refused(fixations):
     with pytest.raises(DataError, match="fixations"):
         nss(np.eye(3), np.array(fixations))
 
 
-def test_osie_coordinates_are_rounded_clamped_and_counted_from_zero(osie):
+@pytest.mark.parametrize("metric", [nss, auc_judd, lambda m, f: shuffled_auc(m, f, [[0, 1]])])
+def test_only_what_is_on_a_finite_map_is_scored(metric):
+    values = np.arange(12.0).reshape(3, 4) % 5
+    with pytest.warns(UserWarning, match="3 of 5 fixations"):
+        got = metric(values, [[0.9, 3.9], [np.nan, 1], [3, 0], [-0.1, 0], [2, 1]])
+    assert got == metric(values, np.array([[0, 3], [2, 1]]))
+    for bad in np.where(values == 2, np.nan, values), np.ma.masked_equal(values, 2):
+        with pytest.raises(DataError, match="NaN"):
+            metric(bad, np.array([[0, 3]]))
+
+
+def test_a_bias_to_the_centre_earns_nothing_on_images_of_several_sizes(tmp_path):
+    places, trials = np.array([[0.5, 0.5], [0.3, 0.6], [0.75, 0.2]]) + 0.001, []
+    for k, size in enumerate([(120, 160), (60, 80), (160, 40), (20, 20)]):
+        Image.new("L", size[::-1]).save(tmp_path / f"{k}.png")
+        trials.append(Trial(tmp_path / f"{k}.png", places * size if k < 3 else [[25, 3]]))
+    with pytest.warns(UserWarning, match="1 of 10 fixations"):
+        scores = score(centred_gaussian, trials)
+    assert scores[:3, 0].tolist() == [0.5] * 3 and np.isnan(scores[3]).all()
+
+
+def test_osie_coordinates_are_rounded_and_counted_from_zero(osie):
     trials = load_osie(osie)
     assert [trial.path.stem for trial in trials] == ["1101", "1102", "1103"]
-    assert trials[0].fixations.tolist() == [[20, 15], [21, 15], [0, 79]]
+    assert trials[0].fixations.tolist() == [[20, 15], [21, 15], [-1, 80]]
 
 
 def test_the_command_scores_a_method_that_finds_the_squares_above_the_centre(osie):
@@ -79,6 +100,7 @@ def test_the_command_scores_a_method_that_finds_the_squares_above_the_centre(osi
     rows = json.loads((osie / "s.json").read_text())["methods"]
     assert rows["rarity"]["shuffled_auc"] > 0.85 > 0.6 > rows["centre"]["shuffled_auc"]
     assert f"| rarity | {rows['rarity']['shuffled_auc']:.3f} ±" in result.output
+    assert "missing or off their image: 1\n" in result.output
 
 
 def test_a_wrong_folder_or_a_damaged_table_is_named(osie):
