@@ -7,6 +7,7 @@ from v1circuits.errors import DataError, LimitError, unknown
 METRICS = ("correlation", "cosine", "euclidean")
 MAX_RDM_IMAGES = 20_000
 _BLOCK = 2**23
+_ULPS = 4
 
 
 def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
@@ -19,6 +20,7 @@ def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
     metric : {"correlation", "cosine", "euclidean"}
         The first is one less Pearson's r, and the second one less the cosine. Under either, a row
         with no pattern (a blank image's) is at 0 from another such, and at 1 from all the rest.
+        A pattern counts as none if it is within the round-off of the largest row, in their dtype.
 
     Returns
     -------
@@ -31,6 +33,30 @@ def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
     [[0.0, 5.0], [5.0, 0.0]]
     """
     check_rdm(metric, len(rows))
+    patterns, sizes = strengths(rows, metric)
+    flat = patterns <= round_off(rows) * sizes.max(initial=0, where=np.isfinite(sizes))
+    return distances(rows, metric, flat)
+
+
+def round_off(rows: np.ndarray) -> float:
+    """The fraction of a value that rounding may account for."""
+    return _ULPS * float(np.finfo(rows.dtype if rows.dtype.kind == "f" else float).eps)
+
+
+def strengths(rows: np.ndarray, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The norm of each row's pattern, and that of the row itself."""
+    norms = [(np.linalg.norm(pattern(r, metric)), np.linalg.norm(r.astype(float))) for r in rows]
+    patterns, sizes = np.reshape(norms, (-1, 2)).T
+    return patterns, sizes
+
+
+def pattern(row: np.ndarray, metric: str) -> np.ndarray:
+    """What a metric compares of one row."""
+    return row.astype(float) - (row.mean(dtype=float) if metric == "correlation" else 0)
+
+
+def distances(rows: np.ndarray, metric: str, flat: np.ndarray) -> np.ndarray:
+    """The matrix, where the rows marked as `flat` have no pattern."""
     centre = rows.mean(axis=1, keepdims=True, dtype=float) if metric == "correlation" else 0.0
     dots = np.zeros((len(rows), len(rows)))
     step = max(1024, _BLOCK // len(rows))
@@ -43,11 +69,10 @@ def dissimilarity(rows: np.ndarray, metric: str = "correlation") -> np.ndarray:
     if metric == "euclidean":
         matrix = np.sqrt(np.maximum(squares[:, None] + squares - 2 * dots, 0))
     else:
-        flat = squares <= 1e-24 * rows.shape[1] * np.ravel(centre) ** 2
         scale = ~flat / np.sqrt(np.where(flat, 1, squares))
         dots *= np.outer(scale, scale)
         matrix = np.clip(np.subtract(1, dots, out=dots), 0, 2, out=dots)
-        matrix[np.ix_(flat, flat)] = 0
+    matrix[np.ix_(flat, flat)] = 0
     np.fill_diagonal(matrix, 0)
     return matrix.astype(np.float32)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.analysis.features.rdm import check_rdm, dissimilarity
+from v1circuits.analysis.features.rdm import check_rdm, distances
 from v1circuits.analysis.features.result import Features, check_output
+from v1circuits.analysis.features.round_off import flat_rows
 from v1circuits.imaging.images import find_images, folder_labels, image_name
 from v1circuits.learning import configure
 from v1circuits.models.catalogue import get_circuit
@@ -84,14 +85,17 @@ def features(
         if circuit.learning:
             data = training_set(circuit, found, labels, n_jobs, progress)
             circuit = learn(circuit, data, seed, n_jobs, progress)
+        reader = LayerReader(circuit, names, grid)
         with naming(found[0], 0):
-            row, blocks = LayerReader(circuit, names, grid)(found[0])
+            row, blocks = reader(found[0])
         check_output(out, row.nbytes * len(found))
         values = extract(
             circuit, found, names, grid=grid, n_jobs=n_jobs, scheduler=scheduler, progress=progress
         )
         files = [image_name(image, index) for index, image in enumerate(found)]
-        matrix = None if rdm is None else dissimilarity(values, rdm)
+        matrix = (
+            None if rdm is None else distances(values, rdm, flat_rows(reader, found, values, rdm))
+        )
         result = Features(values, files, blocks, circuit, labels, matrix, rdm)
         if out is not None:
             result.save(out)

@@ -48,7 +48,7 @@ class Tuning:
         Its rate before a blank screen, which has been taken off every response.
     preferred : dict of str to float
         The "orientation" (degrees), "frequency" (cycles a pixel) and "phase" (degrees) of its best
-        grating.
+        grating. Of those that tie, as all do for a silent cell, it is the first.
     harmonic : {"F0", "F1"}
         What its curves to drifting gratings hold: F1 for a nearly linear cell.
     curves : dict of str to Curve

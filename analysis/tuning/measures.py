@@ -1,7 +1,8 @@
 """The numbers that a physiologist reports of a curve.
 
 Responses are evoked: the blank screen's rate has been taken off. A measure that a curve cannot
-give, as when the cell never responds, is NaN.
+give, as when the cell never responds, is NaN. What is within round-off of 0, beside the
+responses that come with it, counts as 0.
 """
 
 from __future__ import annotations
@@ -13,6 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from v1circuits.errors import DataError
+
+#: What sums of float32 rates lose, as a fraction of the largest.
+ROUND_OFF = 2e-6
 
 
 def _curve(values: ArrayLike, responses: ArrayLike, least: int = 3) -> tuple[np.ndarray, ...]:
@@ -27,7 +31,8 @@ def _series(responses: ArrayLike, least: int) -> np.ndarray:
     y = np.asarray(responses, float)
     if y.ndim != 1 or len(y) < least or not np.isfinite(y).all():
         raise DataError(f"a curve needs a row of {least} or more finite responses, not {y!r:.60}")
-    return y
+    # A cell that is only ever suppressed has no peak.
+    return np.minimum(y, 0) if y.max() <= ROUND_OFF * -y.min() else y
 
 
 def _circle(orientations: ArrayLike, responses: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +41,8 @@ def _circle(orientations: ArrayLike, responses: ArrayLike) -> tuple[np.ndarray, 
     x, which = np.unique(x.round(6) % 180, return_inverse=True)
     if len(x) < 3 or np.ptp(np.diff(x, append=x[0] + 180)) > 0.01:
         raise DataError("orientations must be in degrees, in even steps all the way round 180")
-    return x, np.maximum(np.bincount(which, y) / np.bincount(which), 0)
+    folded = np.maximum(np.bincount(which, y) / np.bincount(which), 0)
+    return x, folded * (folded.max() > ROUND_OFF * np.abs(y).max())
 
 
 def _resultant(orientations: ArrayLike, responses: ArrayLike) -> complex:
@@ -92,7 +98,7 @@ def preferred_orientation(orientations: ArrayLike, responses: ArrayLike) -> floa
         In degrees. NaN for a cell with no preference.
     """
     resultant = _resultant(orientations, responses)
-    if not abs(resultant) > 1e-9:
+    if not abs(resultant) > ROUND_OFF:
         return math.nan
     return round(math.degrees(np.angle(resultant)) / 2, 6) % 180
 
@@ -305,6 +311,8 @@ def modulation_ratio(responses: ArrayLike, cycles: int = 1) -> float:
     """
     y = _series(responses, 3)
     f0, f1 = abs(float(y.mean())), float(first_harmonic(y, cycles))
+    if max(f0, f1) <= ROUND_OFF * np.abs(y).max():
+        return math.nan
     return math.inf if f1 > 1e4 * f0 else _ratio(f1, f0)
 
 
@@ -363,7 +371,7 @@ def plaid_ratio(test: float, plaid: float) -> float:
     float
         NaN unless `test` is above 0.
     """
-    return _ratio(plaid, test)
+    return _ratio(plaid, test) if test > ROUND_OFF * abs(plaid) else math.nan
 
 
 def transient_ratio(responses: ArrayLike) -> float:
@@ -380,7 +388,8 @@ def transient_ratio(responses: ArrayLike) -> float:
         1 for no overshoot, and infinite for a response that ends at 0 or below.
     """
     y = _series(responses, 3)
-    return math.inf if y.max() > 0 >= y[-1] else _ratio(y.max(), y[-1])
+    ended = y.max() > 0 and y[-1] <= ROUND_OFF * y.max()
+    return math.inf if ended else _ratio(y.max(), y[-1])
 
 
 def _ratio(top: float, bottom: float) -> float:

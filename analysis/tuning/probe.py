@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from v1circuits.analysis.stimuli import Stimulus, blank, drifting, grating
-from v1circuits.analysis.tuning.measures import first_harmonic
+from v1circuits.analysis.tuning.measures import ROUND_OFF, first_harmonic
+from v1circuits.analysis.tuning.round_off import CONTRASTS, TRIED, is_round_off, largest, nudged
 from v1circuits.analysis.tuning.site import display, find_site, screen_layouts
 from v1circuits.backends import Backend, get_backend
 from v1circuits.errors import DataError, LimitError, WiringError, unknown
@@ -28,6 +29,8 @@ PHASES = 8
 MAX_STIMULI = 1_000_000
 _BATCH_PIXELS = 20_000_000
 _FRAMES, _ONSET_SAMPLES = 32, 500
+#: A time course that stays below this rate is always tested for round-off.
+_FAINT = 1e-3
 
 
 class Protocol(NamedTuple):
@@ -58,6 +61,8 @@ class Protocol(NamedTuple):
 
 class Curve(NamedTuple):
     """Responses above the blank screen's rate, at each value of a parameter.
+
+    A curve that holds nothing but round-off is all 0.
 
     Attributes
     ----------
@@ -195,20 +200,46 @@ class Probe:
         list of Curve
         """
         trials = [self._trials(protocol) for protocol in protocols]
-        images = (
-            protocol.stimulus(self.site.size, **settings)
+        groups = [
+            map(partial(self._draw, protocol.stimulus), own)
             for protocol, own in zip(protocols, trials, strict=True)
-            for settings in own
-        )
-        ends = np.cumsum([len(own) for own in trials], dtype=int)
-        evoked = self._evoked(self.rates(images))
+        ]
         curves = []
-        for protocol, responses in zip(protocols, np.split(evoked, ends), strict=False):
-            cycles = responses.reshape(len(protocol.values), -1)
-            modulation = first_harmonic(cycles) if cycles.shape[1] > 1 else None
-            values = np.asarray(protocol.values)
-            curves.append(Curve(protocol.parameter, values, cycles.mean(axis=1), modulation))
+        for protocol, evoked in zip(protocols, self._responses(groups), strict=True):
+            cycles = evoked.reshape(len(protocol.values), -1)
+            # A linear cell has no F0, and an energy cell no F1.
+            floor = ROUND_OFF * np.abs(evoked + self.baseline).max()
+            mean = _above(cycles.mean(axis=1), floor) if cycles.shape[1] > 1 else evoked
+            modulation = _above(first_harmonic(cycles), floor) if cycles.shape[1] > 1 else None
+            curves.append(Curve(protocol.parameter, np.asarray(protocol.values), mean, modulation))
         return curves
+
+    def _draw(self, stimulus: Stimulus, settings: Mapping[str, Any]) -> np.ndarray:
+        return stimulus(self.site.size, **settings)
+
+    def _responses(self, groups: Sequence[Iterable[np.ndarray]]) -> list[np.ndarray]:
+        """The evoked responses to each group of images, or 0 for one that gives only round-off."""
+        evoked: list[list[float]] = [[] for _ in groups]
+        # The images themselves are kept, since a user's stimulus may not draw the same one twice.
+        best: list[list[tuple[float, np.ndarray]]] = [[] for _ in groups]
+        shown = ((k, image) for k, group in enumerate(groups) for image in group)
+        while batch := list(islice(shown, _BATCH_PIXELS // self.site.size**2)):
+            responses = self._evoked(self.rates(image for _, image in batch)).tolist()
+            for (k, image), response in zip(batch, responses, strict=True):
+                evoked[k].append(response)
+                if response:
+                    best[k] = sorted([*best[k], (response, image)], key=lambda b: -abs(b[0]))[
+                        :TRIED
+                    ]
+        images = (nudged(image, c) for own in best for c in CONTRASTS for _, image in own)
+        ends = np.cumsum([len(CONTRASTS) * len(own) for own in best], dtype=int)
+        results = list(map(np.array, evoked))
+        again = np.split(self.rates(images) - self.baseline, ends)
+        for result, own, repeated in zip(results, best, again, strict=False):
+            first = np.array([response for response, _ in own])
+            if own and is_round_off(first, repeated.reshape(len(CONTRASTS), -1)):
+                result[:] = 0
+        return results
 
     def onset(
         self, stimulus: Stimulus = grating, duration: float | None = None, **settings: Any
@@ -234,7 +265,7 @@ class Probe:
         looped = self.circuit.loop([self.site.population])
         # Feedback can make a loop far slower than any of its cells.
         for _ in range(5 if duration is None and looped else 1):
-            course = self._time_course(self._display(image), length, length / _ONSET_SAMPLES)
+            course = self._time_course([image], length, length / _ONSET_SAMPLES)
             if np.ptp(course.responses[-_ONSET_SAMPLES // 4 :]) <= 1e-3 * np.ptp(course.responses):
                 break
             length *= 2
@@ -263,9 +294,8 @@ class Probe:
             raise DataError(f"hertz must be from 0.01 to 1000, not {hertz!r:.40}")
         held, period = self._held(stimulus, {"phase": 0.0, **settings}), 1000 / hertz
         images = drifting(stimulus, self.site.size, _FRAMES, **held)
-        movie = Frames([self._display(image) for image in images], period / _FRAMES, loop=True)
         duration = period * (math.ceil(self._settling() / period) + 1)
-        course = self._time_course(movie, duration, period / _FRAMES)
+        course = self._time_course(list(images), duration, period / _FRAMES)
         return Curve("time", course.values[:_FRAMES], course.responses[-_FRAMES - 1 : -1])
 
     def _settling(self) -> float:
@@ -273,15 +303,34 @@ class Probe:
         taus = [p.tau for p in self.circuit.populations if p.name in names]
         return (8 * max(taus) + 2 * sum(taus)) * (2 if self.circuit.loop(names) else 1)
 
-    def _time_course(self, stimulus: Any, duration: float, sample: float) -> Curve:
+    def _time_course(self, images: list[np.ndarray], duration: float, sample: float) -> Curve:
+        """The response to one still, or to a loop of frames that each last for one sample."""
+        time, (evoked,) = self._courses([images], duration, sample)
+        tried = largest(evoked, len(evoked) // 10 + 1)
+        # A loop may be chaotic, and so move as much as round-off does.
+        doubtful = len(tried) and (
+            np.abs(evoked).max() < _FAINT
+            or not (self.circuit.loop([self.site.population]) or self._responses([images])[0].any())
+        )
+        if doubtful:
+            movies = [[nudged(image, contrast) for image in images] for contrast in CONTRASTS]
+            again = self._courses(movies, duration, sample)[1]
+            if is_round_off(evoked[tried], again[:, tried]):
+                evoked = np.zeros_like(evoked)
+        return Curve("time", time, evoked)
+
+    def _courses(
+        self, movies: list[list[np.ndarray]], duration: float, sample: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         if not self._backend.dynamic:
             raise WiringError(
                 f"the {self.backend} backend has no time: for a time course, use the brian2 backend"
             )
         name, cell = self.site.population, self.site.cell
+        frames = [list(map(self._display, images)) for images in movies]
         result = sweep(
             self.circuit,
-            [stimulus],
+            [own[0] if len(own) == 1 else Frames(own, sample, loop=True) for own in frames],
             {name: [cell]},
             self._backend,
             duration,
@@ -289,7 +338,7 @@ class Probe:
             strict=False,
         )
         assert result.time is not None
-        return Curve("time", result.time, self._evoked(self._finite(result[name][0, :, 0])))
+        return result.time, self._evoked(self._finite(result[name][:, :, 0]))
 
     def _held(self, stimulus: Stimulus, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Checked settings, with the stimulus centred on the cell unless they say otherwise."""
@@ -335,7 +384,11 @@ class Probe:
     def _evoked(self, rates: np.ndarray) -> np.ndarray:
         evoked = rates - self.baseline
         # Round-off on a high baseline must not pass for tuning.
-        return np.where(np.abs(evoked) > 2e-6 * abs(self.baseline), evoked, 0.0)
+        return np.where(np.abs(evoked) > ROUND_OFF * abs(self.baseline), evoked, 0.0)
+
+
+def _above(curve: np.ndarray, floor: float) -> np.ndarray:
+    return curve if np.abs(curve).max() > floor else np.zeros_like(curve)
 
 
 def _settings_of(stimulus: Stimulus) -> list[str]:
