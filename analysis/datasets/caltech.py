@@ -1,9 +1,10 @@
 """Download Caltech101."""
 
+import os
 from pathlib import Path
 
 from v1circuits.errors import DataError
-from v1circuits.runtime.files import cache_dir
+from v1circuits.runtime.files import cache_dir, preferred_cache_dir
 
 CALTECH_URL = "https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip"
 CALTECH_SHA256 = "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91"
@@ -28,7 +29,9 @@ def download_caltech101(url: str | None = None, sha256: str | None = None) -> Pa
     import pooch
 
     url, sha256 = url or CALTECH_URL, sha256 or CALTECH_SHA256
-    target = cache_dir() / "caltech-101.zip"
+    target = preferred_cache_dir() / "caltech-101.zip"
+    if not os.path.isfile(target):
+        target = cache_dir() / target.name
     try:
         pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent, progressbar=True)
     except (OSError, ValueError) as error:

@@ -1,6 +1,5 @@
 """Find the inputs of the saliency command, and write the files that each one gives."""
 
-import hashlib
 import json
 import unicodedata
 from collections import Counter
@@ -19,6 +18,7 @@ from v1circuits.imaging import images, video
 from v1circuits.imaging.listing import files_below
 from v1circuits.imaging.resample import resize, stretched
 from v1circuits.runtime.files import atomic_write, refuse_existing
+from v1circuits.runtime.journal import Journal
 from v1circuits.saliency import proto_objects, saliency_map, shifts_of_attention, video_saliency
 from v1circuits.saliency.methods import read
 
@@ -96,7 +96,8 @@ class Batch:
     """Jobs whose outputs have been checked, less those that an unfinished run has written.
 
     Until `finish`, a journal in the output folder lists each input that is done, with its
-    settings. Only outputs listed there may be passed over; any others that exist are refused.
+    settings and the code. Only outputs listed there may be passed over; any others that exist are
+    refused.
     """
 
     def __init__(self, jobs: list[Job], settings: Settings, out: Path, overwrite: bool) -> None:
@@ -108,36 +109,29 @@ class Batch:
             from v1circuits.saliency import learn_target
 
             settings = replace(settings, options={"circuit": learn_target(**settings.options)})
-        self._settings, self._journal = settings, out / ".saliency-journal"
-        lines = set()
-        if self._journal.exists() and not overwrite:
-            lines = set(self._journal.read_text().splitlines())
+        self._settings, self._journal = settings, Journal(out / ".saliency-journal", settings)
         self.pending, fresh = [], []
         for job in jobs:
-            key, outputs = self._key(job), settings.outputs(job)
-            if f"done {key}" not in lines or not all(path.exists() for path in outputs):
+            outputs = settings.outputs(job)
+            task = _task(job) if not overwrite and any(path.exists() for path in outputs) else ""
+            if not self._journal.has_done(task, outputs):
                 self.pending.append(job)
-                fresh += outputs * (f"begun {key}" not in lines)
+                fresh += outputs * (not self._journal.has_begun(task))
         refuse_existing(fresh, overwrite)
 
     def write(self, job: Job) -> None:
-        key, write = self._key(job), _write_clip if job.is_clip else _write_image
-        write(job, self._settings, lambda: self._note(f"begun {key}"))
-        self._note(f"done {key}")
+        task, write = _task(job), _write_clip if job.is_clip else _write_image
+        write(job, self._settings, lambda: self._journal.begin(task))
+        self._journal.end(task, self._settings.outputs(job))
 
     def finish(self) -> None:
-        self._journal.unlink(missing_ok=True)
+        self._journal.finish()
 
-    def _key(self, job: Job) -> str:
-        status, options = job.source.stat(), self._settings.options
-        learned = options["circuit"].fingerprint() if "circuit" in options else None
-        facts = 1, job, status.st_size, status.st_mtime_ns, self._settings, learned
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    def _note(self, line: str) -> None:
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
-        with self._journal.open("a") as file:
-            print(line, file=file)
+def _task(job: Job) -> str:
+    """Name a job by its input's content, which for a folder of frames is that of each in turn."""
+    files = images.find_images(job.source) if job.source.is_dir() else [job.source]
+    return ascii((job, list(map(images.image_digest, files))))
 
 
 def _write_image(job: Job, settings: Settings, begin: Callable[[], None]) -> None:

@@ -102,7 +102,7 @@ def learn(
         return circuit
     with resumable():
         labels = None if data.labels is None else data.labels.tolist()
-        checkpoint = Checkpoint(circuit.fingerprint(), data.digests, labels, seed)
+        checkpoint = Checkpoint(circuit, data.digests, labels, seed)
         for piece in checkpoint.pieces():
             return unpack(piece)
         try:

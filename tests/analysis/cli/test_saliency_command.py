@@ -114,6 +114,17 @@ def test_a_run_that_stops_between_an_inputs_files_goes_on(tmp_path, monkeypatch)
     assert names(tmp_path / "out") == ["a.npy", "a.overlay.png"]
 
 
+def test_a_frame_that_changed_since_a_run_stopped_is_not_passed_over(tmp_path):
+    frames = [picture(tmp_path / "frames" / f"{t}.png", left=5 * t) for t in range(3)]
+    jobs = saliency_files.find_jobs([tmp_path / "frames"], tmp_path / "out", frames=True)
+    arguments = jobs, saliency_files.Settings(None, {}, overlay=False), tmp_path / "out", False
+    saliency_files.Batch(*arguments).write(jobs[0])
+    assert not saliency_files.Batch(*arguments).pending
+    frames[1].write_bytes(frames[0].read_bytes())
+    with pytest.raises(ValueError, match="already exists"):
+        saliency_files.Batch(*arguments)
+
+
 def test_a_video_and_a_folder_of_frames_each_give_one_array_and_one_video(tmp_path):
     pytest.importorskip("av")
     frames = [picture(tmp_path / "frames" / f"{t}.png", left=5 * t) for t in range(11)]
