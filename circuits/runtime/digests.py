@@ -36,7 +36,7 @@ _BOOKKEEPING = {
     *("__spec__", "__warningregistry__", "__weakref__", "_abc_impl"),
 }
 #: What records and geometries work out from their fields, and keep.
-_MEMOS = {"_fingerprint", "_layouts", "_lowerings"}
+_MEMOS = {"_fingerprint", "_layouts", "_lowerings", "_sheets", "_shorter", "_plain", "_stamp"}
 #: Code that uses one of these names reads something that cannot be seen from here.
 _READS_OUTSIDE = re.compile(
     r"open|load|loads|loadtxt|loadmat|genfromtxt|fromfile|memmap|open_memmap|imread|read|read_\w+"
@@ -64,6 +64,14 @@ def digest_of(*values: object) -> Digest | None:
     except Exception:  # Users' objects may raise anything when they are taken apart.
         return None
     return Digest(walk.hash.hexdigest(), frozenset(walk.libraries))
+
+
+def stamp(record: object) -> object:
+    """Give what changes with the user's code in a record, to key a cache in memory on."""
+    memo = vars(record)
+    if (plain := memo.get("_plain")) is None:
+        plain = memo["_plain"] = _is_plain(record)
+    return None if plain else digest_of(record) or object()
 
 
 def is_ours(kind: type) -> bool:

@@ -10,6 +10,7 @@ from v1circuits import analysis
 from v1circuits.core.records import Record
 from v1circuits.runtime import checkpoints, installation
 from v1circuits.runtime.checkpoints import CacheEntry, key_of
+from v1circuits.runtime.digests import stamp
 
 CELL = """
 import dataclasses, functools, contextlib, enum, logging, os, sys, typing
@@ -108,6 +109,14 @@ def test_a_key_has_what_a_rule_holds_beside_its_fields(define):
     assert key_of(circuit) == before
     vars(circuit.learning[0])["gain"] = 2
     assert key_of(circuit) not in (before, None)
+
+
+def test_a_stamp_changes_when_a_function_is_defined_again(define):
+    [rule] = define("def gain(): return 1").learning
+    before = stamp(rule)
+    assert stamp(rule) == before
+    exec("def gain(): return 2", vars(sys.modules["notebook"]))
+    assert stamp(rule) != before
 
 
 def test_a_script_has_the_same_key_in_every_process(tmp_path):
