@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from v1circuits.analysis.explanation import Explanation
 from v1circuits.analysis.plots.style import BLUE, GREY, PAGE, PALETTE, journal, literal, new_figure
 from v1circuits.analysis.reporting.text import printable
+from v1circuits.errors import DataError
 
 _MOST_LABELS = 120
 _MOST_COUNTS = 15
@@ -21,7 +22,9 @@ def _label(name: object, width: int = 28) -> str:
     return literal(text if len(text) <= width else f"{text[: width - 1]}…")
 
 
-def _label_matrix(ax: Axes, names: Sequence[str]) -> None:
+def _label_matrix(ax: Axes, matrix: np.ndarray, names: Sequence[str]) -> None:
+    if np.shape(matrix) != (len(names),) * 2:
+        raise DataError(f"{len(names)} names do not fit a matrix of shape {np.shape(matrix)}")
     if len(names) <= _MOST_LABELS:
         labels, size = [_label(name) for name in names], min(7, 480 / len(names))
         ax.set_xticks(range(len(names)), labels, rotation=90, fontsize=size)
@@ -50,7 +53,7 @@ def plot_confusion(confusion: np.ndarray, classes: Sequence[str], ax: Axes) -> A
     percent = 100 * confusion / confusion.sum(axis=1, keepdims=True)
     shown = ax.imshow(percent, cmap="Blues", vmin=0, vmax=100)
     ax.figure.colorbar(shown, ax=ax, label="Share of the true class's images (%)", shrink=0.7)
-    _label_matrix(ax, classes)
+    _label_matrix(ax, confusion, classes)
     if len(classes) <= _MOST_COUNTS:
         for (row, column), value in np.ndenumerate(percent):
             colour, text = "white" if value > 55 else "black", f"{value:.0f}" * bool(value)
@@ -81,7 +84,7 @@ def plot_dissimilarity(rdm: np.ndarray, names: Sequence[str], metric: str, ax: A
     """
     shown = ax.imshow(rdm, interpolation="antialiased")
     ax.figure.colorbar(shown, ax=ax, label=f"{metric.capitalize()} distance", shrink=0.7)
-    _label_matrix(ax, names)
+    _label_matrix(ax, rdm, names)
     return ax
 
 
