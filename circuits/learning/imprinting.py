@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from v1circuits.spec.wiring import Wiring, excite
 
 MAX_PROTOTYPES = 200_000
 _WIDTH_IMAGES = 100
+#: A difference below this share of a rate is round-off. It is about 100 steps of float32.
+_RESOLUTION = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,10 +143,27 @@ class ImprintPrototypes(Rule):
         nearest = training.map(Program(with_s2("-d")).features, images, "Tuning S2")
         squares = -np.array(list(nearest), float)
         # Most images may match exactly, as blank ones do. The RBF must then tell the rest apart.
-        typical = np.median(squares, axis=0)
-        typical = np.where(typical > 1e-3 * squares.mean(axis=0), typical, squares.mean(axis=0))
-        sigma = self.width * np.sqrt(np.where(typical > 1e-20, typical, 1))
-        return with_s2("exp(-d / (2 * sigma**2))", sigma=sigma)
+        typical, mean = np.median(squares, axis=0), squares.mean(axis=0)
+        noise = self._round_off(circuit, prototypes, images[0])
+        typical = np.where(typical > np.maximum(1e-3 * mean, noise), typical, mean)
+        # If every image matches, there is no distance to follow. The width is far above round-off.
+        typical = np.where(typical > noise, typical, np.maximum(1, 1e6 * noise))
+        return with_s2("exp(-d / (2 * sigma**2))", sigma=self.width * np.sqrt(typical))
+
+    def _round_off(self, circuit: Circuit, prototypes: Prototypes, image: Any) -> np.ndarray:
+        """For each prototype, the squared distance that the fast path cannot tell from 0."""
+        depth = prototypes.depth if prototypes.channels is None else 1
+        counts = depth * prototypes.sizes.astype(np.int64) ** 2
+        squares = prototypes.values.astype(float) ** 2
+        own = _RESOLUTION**2 * np.add.reduceat(squares, np.cumsum(counts) - counts)
+        # A patch may be nothing but round-off, of terms that cancelled. Its own size hides that.
+        single = circuit.tuned_to(circuit.classes[0]) if circuit.classes else circuit
+        rough, exact = (
+            Program(single, [self.source], tuned=False, dtype=dtype).features(image)
+            for dtype in (np.float32, np.float64)
+        )
+        error = max(30 * np.median(np.abs(rough - exact)), 1e-6 * np.sqrt(squares.mean()))
+        return np.maximum(np.maximum(own, counts * error**2), 1e-20)
 
     def _sample(self, circuit: Circuit, training: Training) -> tuple[Prototypes, np.ndarray]:
         order = training.rng.permutation(len(training.images))
