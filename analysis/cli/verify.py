@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+# Click takes 2 for a mistake in the command.
+_STATUS = {"passed": 0, "failed": 1, "unverified": 3}
 
 
 @click.command()
@@ -18,7 +20,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="What a population should compute, such as out=posterior, or none. May be repeated.",
 )
 @click.option(
-    "--source", help="The population of filter responses.  [default: filter, or the input]"
+    "--source", help="The filter responses, for --expect.  [default: filter, or the input]"
 )
 @click.option("--beta", type=float, help="The GGD's shape.")
 @click.option("--alpha", type=float, help="The NLL's scale.  [default: eq. 2 over the whole field]")
@@ -53,7 +55,10 @@ def command(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Check wiring against statistics. Exits with 1 if a check fails.
+    """Check wiring against statistics.
+
+    Exits with 1 if a check fails, and with 3 if none does but a population is unverified, because
+    it has no oracle. For a circuit that declares nothing, --expect says which to judge.
 
     CIRCUIT is the name of a shipped circuit, a wiring file or a trained model. Without one, the
     shipped cells are checked: their algebra on both backends, their statistics, and their mutants.
@@ -85,4 +90,4 @@ def command(
         from v1circuits.analysis.plots.verification import verification_figure
 
         save_figure(verification_figure(result), figure)
-    context.exit(0 if result.passed else 1)
+    context.exit(_STATUS[result.verdict])

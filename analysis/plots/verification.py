@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -195,6 +196,9 @@ def verification_figure(result: Verification) -> Figure:
     if not rows:
         raise DataError("the mutation checks have nothing to plot: add the part 'algebra'")
     figure = Figure(figsize=(PAGE, 2.6 * len(rows)), layout="constrained")
+    if lacking := [*result.unverified, *result.excluded]:
+        names = textwrap.shorten(", ".join(lacking), 80, placeholder=" …")
+        figure.suptitle(f"Unverified, with no oracle: {literal(names)}", color=VERMILION)
     for strip, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         for ax, (plot, data) in zip(
             strip.subplots(1, len(row), squeeze=False).flat, row, strict=True

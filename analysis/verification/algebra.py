@@ -112,9 +112,13 @@ def compare(
     stimuli: Mapping[str, Any],
     backends: Sequence[str],
     fused: Sequence[Sequence[str]] | None = None,
+    larger: Mapping[str, Any] | None = None,
     **timing: Any,
 ) -> list[Check]:
-    """One check for each claim and backend. Other populations must be the same on both."""
+    """One check for each claim and backend. Other populations must be the same on both.
+
+    The `larger` stimuli are for the fast path alone.
+    """
     results = {}
     worst: dict[tuple[str, str], Finding] = {}
     for backend in backends:
@@ -132,7 +136,11 @@ def compare(
             ]
         records = [circuit.outputs] if fused is None else fused
         records = records if backend == "fast" else ()
-        for name, found in findings(circuit, claims, stimuli, backend, results[backend], records):
+        errors = list(findings(circuit, claims, stimuli, backend, results[backend], records))
+        if larger and backend == "fast":
+            rates = run(circuit, list(larger.values()), backend, circuit.names)
+            errors += findings(circuit, claims, larger, backend, rates, records)
+        for name, found in errors:
             worst[name, backend] = max(found, worst.get((name, backend), found), key=_error)
 
     checks = []

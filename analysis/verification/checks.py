@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-JSON_VERSION = 1
+JSON_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Check:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """The checks of one verification. It is true if they all pass.
+    """The checks of one verification. It is true if they all pass, and nothing is unverified.
 
     Attributes
     ----------
@@ -59,12 +59,18 @@ class Verification:
         What the checks leave out, and findings that cannot pass or fail.
     evidence : dict
         The measurements behind the statistical checks, by kind, for plotting.
+    unverified : dict of str to str
+        The populations that no oracle checked, each with the reason. Any one denies a pass.
+    excluded : tuple of str
+        Those with no oracle that ``expect`` left out of the question. The verdict is not on them.
     """
 
     subject: str
     checks: tuple[Check, ...]
     notes: tuple[str, ...] = ()
     evidence: dict[str, Any] = field(default_factory=dict)
+    unverified: dict[str, str] = field(default_factory=dict)
+    excluded: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[Check]:
@@ -72,9 +78,16 @@ class Verification:
         return [check for check in self.checks if not check.passed]
 
     @property
+    def verdict(self) -> str:
+        """One of "failed", "unverified" (none failed, but an oracle is lacking) and "passed"."""
+        if self.failures:
+            return "failed"
+        return "unverified" if self.unverified or not self.checks else "passed"
+
+    @property
     def passed(self) -> bool:
-        """Whether every check passed."""
-        return not self.failures
+        """Whether every check passed, and no population is unverified."""
+        return self.verdict == "passed"
 
     def __bool__(self) -> bool:
         return self.passed
@@ -117,7 +130,10 @@ class Verification:
         return {
             "version": JSON_VERSION,
             "subject": self.subject,
+            "verdict": self.verdict,
             "passed": self.passed,
+            "unverified": dict(self.unverified),
+            "excluded": list(self.excluded),
             "first_departure": self.first_departure,
             "notes": list(self.notes),
             "checks": checks,
@@ -130,14 +146,22 @@ class Verification:
             for name, passes, count, worst in self.summary()
         ]
         lines += [f"Note: {note}" for note in self.notes]
+        for reason in dict.fromkeys(self.unverified.values()):
+            names = [name for name, own in self.unverified.items() if own == reason]
+            lines.append(f"Unverified: {', '.join(names)} ({reason})")
         failures = self.failures
         lines += [f"Failed: {check}" for check in failures[:6]]
-        if not failures:
-            return "\n".join([*lines, f"{self.subject}: all {len(self.checks)} checks passed"])
-        verdict = f"{self.subject}: {len(failures)} of {len(self.checks)} checks FAILED"
-        if self.first_departure:
-            verdict += f". The first population to depart is {self.first_departure!r}"
-        return "\n".join([*lines, verdict])
+        if failures:
+            verdict = f"{len(failures)} of {len(self.checks)} checks FAILED"
+            if self.first_departure:
+                verdict += f". The first population to depart is {self.first_departure!r}"
+        elif not self.passed:
+            verdict = f"UNVERIFIED. No oracle checks {', '.join(self.unverified) or 'it'}"
+        elif self.excluded:
+            verdict = f"what you asked about passed. Still unverified: {', '.join(self.excluded)}"
+        else:
+            verdict = f"all {len(self.checks)} checks passed"
+        return "\n".join([*lines, f"{self.subject}: {verdict}"])
 
 
 def _share_used(check: Check) -> tuple[bool, float]:

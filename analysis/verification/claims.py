@@ -26,6 +26,15 @@ QUANTITIES = (
 )
 
 
+class NoOracle(Exception):
+    """Says why a population cannot be held to a quantity."""
+
+
+def require_known(geometry: Geometry) -> None:
+    if not regions.knows(geometry):
+        raise NoOracle(f"there is no oracle for your own geometry {type(geometry).__name__}")
+
+
 class Evidence(NamedTuple):
     """One stimulus's rates on (channel, position): an oracle's, or else a backend's."""
 
@@ -127,7 +136,7 @@ def _scales_of(quantity: str) -> tuple[str, ...]:
 def pooling_of(circuit: Circuit, population: str) -> Projection | None:
     """The first projection onto a population that is not one-to-one, cut or not."""
     aimed = (p for p in circuit.projections if p.target == population)
-    return next((p for p in aimed if not isinstance(p.geometry, OneToOne)), None)
+    return next((p for p in aimed if type(p.geometry) is not OneToOne), None)
 
 
 def pooled(quantity: str, assumed: Assumptions, region: Geometry, reduction: str) -> Claim:
@@ -157,12 +166,15 @@ def claim(circuit: Circuit, population: str, quantity: Any, assumed: Assumptions
         if scale is None:
             option = name.replace("_", "-")
             raise WiringError(f"{quantity!r} needs {name}: give {name}=... or --{option}")
-        if not isinstance(scale, Geometry) and np.size(scale) % channels and np.size(scale) != 1:
+        if isinstance(scale, Geometry):
+            require_known(scale)
+        elif np.size(scale) % channels and np.size(scale) != 1:
             raise WiringError(f"{name} has {np.size(scale)} values for {channels} channels")
     if quantity in oracles.RISKS:
         projection = pooling_of(circuit, population)
         if projection is None:
             return pooled(oracles.RISKS[quantity], assumed, WholeField(), "mean")
+        require_known(projection.geometry)
         return pooled(oracles.RISKS[quantity], assumed, projection.geometry, projection.reduction)
 
     def oracle(evidence: Evidence) -> np.ndarray:

@@ -11,7 +11,8 @@ from v1circuits.geometry import Prototypes, Region
 from v1circuits.learning import configure, fit
 from v1circuits.spec.circuit import Circuit
 
-PROTOTYPES, CLASSES = 8, 2
+#: With fewer classes, the fast path would not fuse their copies as it does a real model's.
+PROTOTYPES, CLASSES = 8, 3
 
 
 def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
@@ -21,7 +22,7 @@ def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
         portrait = photograph("grace_hopper")
         corners = [(60, 140), (160, 200), (20, 0), (300, 150)]
         images = [portrait[y : y + 240, x : x + 240] for y, x in corners]
-        circuit = fit(configure(circuit, PROTOTYPES), images, ["face", "face", "rest", "rest"])
+        circuit = fit(configure(circuit, PROTOTYPES), images, ["face", "face", "flag", "suit"])
         notes.append(
             f"it had not been trained, so it learned from {len(images)} parts of a photograph"
         )
@@ -33,21 +34,24 @@ def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
 
 def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
     """Of a trained HMAX, the first classes and some of their prototypes."""
-    stored = [p for p in circuit.projections if isinstance(p.geometry, Prototypes | Region)]
-    if [p.target for p in stored] != ["s2", "c2"] or circuit.outputs != ("c2",):
+    stored = [p for p in circuit.projections if type(p.geometry) in (Prototypes, Region)]
+    if [type(p.geometry) for p in stored] != [Prototypes, Region]:
+        return circuit
+    s2, c2 = (p.target for p in stored)
+    if stored[1].source != s2 or circuit.outputs != (c2,):
         return circuit
     prototypes: Any = stored[0].geometry
     region: Any = stored[1].geometry
     count = len(prototypes.sizes)
-    if count <= 2 * PROTOTYPES and len(circuit.classes) <= 2 * CLASSES:
+    if count <= 2 * PROTOTYPES and len(circuit.classes) <= CLASSES + 1:
         return circuit
     groups = np.unique(prototypes.groups)[:CLASSES]
     members = np.flatnonzero(np.isin(prototypes.groups, groups))
     kept = np.unique(members[np.linspace(0, len(members) - 1, PROTOTYPES).astype(int)])
     prototypes = prototypes.take(kept)
     smaller = {
-        "s2": prototypes.replace(groups=np.searchsorted(groups, prototypes.groups)),
-        "c2": region.take(kept),
+        s2: prototypes.replace(groups=np.searchsorted(groups, prototypes.groups)),
+        c2: region.take(kept),
     }
 
     def part(population: str, value: Any) -> Any:

@@ -43,8 +43,11 @@ def mutants(circuit: Circuit) -> Iterator[tuple[str, Circuit]]:
                 if role != projection.role:
                     changed = circuit.with_projection(projection.name, role=role)
                     yield f"{projection.name} made {role}", changed
-    for first, second in _PAIRS:
-        if {first, second} <= set(circuit.names):
+    names = {name: name for name in circuit.names}
+    names |= {p.computes.quantity: p.name for p in circuit.populations if p.computes}
+    for pair in _PAIRS:
+        if set(pair) <= set(names):
+            first, second = (names[quantity] for quantity in pair)
             other = {first: second, second: first}
             swapped = [p.replace(source=other.get(p.source, p.source)) for p in circuit.projections]
             yield f"{first} and {second} swapped", circuit.replace(projections=swapped)

@@ -17,7 +17,7 @@ from v1circuits.spec.circuit import Circuit
 BLANK = "a blank field"
 PHOTOGRAPHS = ("china", "flower", "grace_hopper")
 MAX_IMAGES = 50
-_SIDES = (12, 16, 24, 32, 48, 64, 84, 100, 120, 140, 200, 280, 400)
+SIDES = (12, 16, 24, 32, 48, 64, 84, 100, 120, 140, 200, 280, 400)
 
 
 @cache
@@ -33,7 +33,11 @@ def photograph(name: str) -> np.ndarray:
 
 
 def probes(
-    circuit: Circuit, assumed: Assumptions, seed: int = 0, images: Mapping[str, Any] | None = None
+    circuit: Circuit,
+    assumed: Assumptions,
+    seed: int = 0,
+    images: Mapping[str, Any] | None = None,
+    shape: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
     """Named stimuli, as small as the circuit allows: six decades of contrast, and a blank field.
 
@@ -45,7 +49,7 @@ def probes(
         raise LimitError(
             f"a circuit is verified on up to {MAX_IMAGES} images, not {len(images or ()):,}"
         )
-    height, width = _shape(circuit)
+    height, width = shape or _shape(circuit)
     rng = np.random.default_rng(seed)
     made = {
         i.name: _signals((i.channels or 1, height, width), assumed, rng)
@@ -67,13 +71,13 @@ def probes(
 def _shape(circuit: Circuit) -> tuple[int, int]:
     """The least size that fits. It is not square, so that a transposed sheet shows."""
     pictures = any(i.encoding != "signal" for i in circuit.inputs)
-    for side in _SIDES[2 * pictures : -1]:
+    for side in SIDES[2 * pictures : -1]:
         try:
             circuit.layouts({i.name: (i.channels or 1, side, side) for i in circuit.inputs})
             return side, side + 5
         except ImageError:
             continue
-    return _SIDES[-1], _SIDES[-1] + 5
+    return SIDES[-1], SIDES[-1] + 5
 
 
 def _signals(

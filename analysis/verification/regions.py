@@ -41,7 +41,10 @@ def spread(sheets: Sheets, layout: Any) -> np.ndarray:
 
 
 def knows(geometry: Any) -> bool:
-    return type(geometry).__name__ in _GEOMETRIES
+    """Whether it is a shipped geometry itself: a subclass or a namesake may join other cells."""
+    kind = type(geometry)
+    shipped = kind.__module__.startswith("v1circuits.geometry.") and kind.__name__ in _GEOMETRIES
+    return shipped and all(map(knows, getattr(geometry, "banks", ())))
 
 
 def gather(rates: np.ndarray, layout: Any, geometry: Any, reduction: str = "sum") -> Sheets:
@@ -50,7 +53,7 @@ def gather(rates: np.ndarray, layout: Any, geometry: Any, reduction: str = "sum"
         raise WiringError(f"there is no oracle for the geometry {type(geometry).__name__}")
     if reduction == "mean":
         totals, counts = (gather(r, layout, geometry) for r in (rates, np.ones_like(rates)))
-        return [total / count for total, count in zip(totals, counts, strict=True)]
+        return [total / np.maximum(count, 1) for total, count in zip(totals, counts, strict=True)]
     reduce = np.max if reduction == "max" else np.sum
     return _GEOMETRIES[type(geometry).__name__](unflatten(rates, layout), layout, geometry, reduce)
 
@@ -124,6 +127,32 @@ def _gaussian(sheets: Sheets, layout: Any, window: Any, reduce: Any) -> Sheets:
         return bell / bell.sum(axis=1, keepdims=True)
 
     return [weights(sheet.shape[1]) @ sheet @ weights(sheet.shape[2]).T for sheet in sheets]
+
+
+def _soft_grid(sheets: Sheets, layout: Any, grid: Any, reduce: Any) -> Sheets:
+    def shares(axis: Any, extent: int) -> np.ndarray:
+        """Linear interpolation between the regions' centres, which is flat past the outer ones."""
+        fractions = 0.5 + grid.span * ((np.arange(grid.size) + 0.5) / grid.size - 0.5)
+        knots = fractions * extent - 0.5
+        return np.array([np.interp(_centres(axis), knots, own) for own in np.eye(grid.size)])
+
+    parts = [
+        (sheet, shares(y, layout.field[0]), shares(x, layout.field[1]))
+        for sheet, (y, x) in zip(sheets, layout.sheets, strict=True)
+    ]
+    return [_pool(parts, reduce)]
+
+
+def _border(sheets: Sheets, layout: Any, border: Any, reduce: Any) -> Sheets:
+    return [np.pad(sheet, [(0, 0), *[(border.width,) * 2] * 2]) for sheet in sheets]
+
+
+def _mirror(sheets: Sheets, layout: Any, mirror: Any, reduce: Any) -> Sheets:
+    return [np.flip(sheet[mirror.partners], 2) * mirror.signs[:, None, None] for sheet in sheets]
+
+
+def _repeat(sheets: Sheets, layout: Any, repeat: Any, reduce: Any) -> Sheets:
+    return [np.repeat(sheet, repeat.size, axis=0) for sheet in sheets]
 
 
 def _pyramid(sheets: Sheets, layout: Any, pyramid: Any, reduce: Any) -> Sheets:
@@ -230,6 +259,10 @@ _GEOMETRIES: dict[str, Callable[[Sheets, Any, Any, Any], Sheets]] = {
     "WholeField": _whole_field,
     "Grid": _grid,
     "GaussianWindow": _gaussian,
+    "SoftGrid": _soft_grid,
+    "Border": _border,
+    "Mirror": _mirror,
+    "Repeat": _repeat,
     "Pyramid": _pyramid,
     "FilterBank": _filter_bank,
     "ScaledFilters": _scaled_filters,

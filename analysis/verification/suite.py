@@ -12,11 +12,12 @@ from tqdm import tqdm
 from v1circuits.analysis.verification import natural, table1
 from v1circuits.analysis.verification.algebra import BACKENDS, compare
 from v1circuits.analysis.verification.checks import Check, Verification
-from v1circuits.analysis.verification.claims import Assumptions, Claim, claim
+from v1circuits.analysis.verification.claims import Assumptions
+from v1circuits.analysis.verification.declared import read_assumptions, read_claims
+from v1circuits.analysis.verification.fusions import fused_runs
 from v1circuits.analysis.verification.miniature import miniature
 from v1circuits.analysis.verification.mutations import check_mutants
 from v1circuits.analysis.verification.probes import PHOTOGRAPHS, photograph, probes
-from v1circuits.analysis.verification.shipped import read_assumptions, read_claims
 from v1circuits.analysis.verification.statistics import check_statistics
 from v1circuits.errors import V1CircuitsError, WiringError, unknown
 from v1circuits.imaging.images import find_images
@@ -46,8 +47,8 @@ def verify(
         A circuit, a shipped circuit's name or a wiring file. By default, all the shipped cells.
     expect : mapping, optional
         For each population to check, one of `QUANTITIES`, or a function from the source's (channel,
-        y, x) responses to its rates. The populations of a shipped circuit have their claims
-        already, even after it has been edited or built on. None lifts one of those.
+        y, x) responses to its rates. It takes the place of what the circuit declares, and None
+        leaves a population out. Of a circuit that declares nothing, only these are judged.
     backend : {"brian2", "fast"}, optional
         By default, both.
     parts : sequence of str, optional
@@ -61,17 +62,17 @@ def verify(
     progress : bool
         Show the time left in a terminal, when verifying all the shipped cells.
     **statistics
-        What the oracles assume. Those left out are read from a shipped circuit's parameters.
-        ``source`` is the population of filter responses: by default "filter", or else the first
-        input. ``beta`` is the GGD's shape, ``prior`` the probability of the target, and ``eta`` and
-        ``nu`` the prior of eq. 2. ``alpha``, ``alpha_target`` and ``alpha_null`` are each a scale,
-        one for each channel, or the geometry over which eq. 2 estimates it. ``threshold`` is the
-        size of response that the ON and OFF cells ignore.
+        What the oracles assume. Those left out come from the declarations and the parameters.
+        ``source`` is the filter responses that `expect` speaks of: by default "filter", or else the
+        first input. ``beta`` is the GGD's shape, ``prior`` the probability of the target, and
+        ``eta`` and ``nu`` the prior of eq. 2. ``alpha``, ``alpha_target`` and ``alpha_null`` are
+        each a scale, one for each channel, or the geometry over which eq. 2 estimates it.
+        ``threshold`` is the size of response that the ON and OFF cells ignore.
 
     Returns
     -------
     Verification
-        Every check, and the first population that departs from its oracle.
+        Every check, the first population that departs from its oracle, and those that have none.
 
     Examples
     --------
@@ -111,17 +112,15 @@ def verify(
     return Verification("The shipped cells", tuple(checks), notes, evidence)
 
 
-def _claims(
-    circuit: Circuit, expect: Mapping[str, Any], statistics: Mapping[str, Any]
-) -> dict[str, Claim]:
-    assumed = read_assumptions(circuit, **statistics)
-    circuit.check_names([assumed.source], "source")
-    claims = {n: found for n, found in read_claims(circuit, assumed).items() if n not in expect}
-    for name, quantity in expect.items():
-        circuit.population(name)
-        if quantity is not None:
-            claims[name] = claim(circuit, name, quantity, assumed)
-    return claims
+def _excluded(circuit: Circuit, expect: Mapping[str, Any], source: str) -> set[str]:
+    """The populations that `expect` leaves out of the question, if they have no oracle."""
+    asked = [name for name, quantity in expect.items() if quantity is not None]
+    declared = {p.name for p in circuit.populations if p.computes}
+    if not declared:
+        return set(circuit.names).difference(asked) if asked else set()
+    # An expected quantity is worked out from the source, so it answers for the steps between.
+    steps = set(circuit.upstream(asked)).difference(circuit.upstream([source]), circuit.outputs)
+    return ((steps - declared) | set(expect)).difference(asked)
 
 
 def _verify_circuit(
@@ -144,16 +143,26 @@ def _verify_circuit(
             raise WiringError(f"{circuit.name!r} is recurrent: verify it on the brian2 backend")
         backends = ("brian2",)
         notes.append("it is recurrent, so it ran in Brian2 alone")
-    claims_of = partial(_claims, expect=expect, statistics=statistics)
-    claims = claims_of(circuit)
-    stimuli = probes(circuit, read_assumptions(circuit, **statistics), seed, images)
-    if unclaimed := [p.name for p in circuit.populations if p.name not in claims]:
-        which = f"no oracle checks {', '.join(unclaimed)}" if claims else "NO ORACLE checks it"
-        notes.append(f"{which}: name what a population should compute with expect or --expect")
-    checks = compare(circuit, claims, stimuli, backends) if "algebra" in parts else []
+    assumed = read_assumptions(circuit, **statistics)
+    claims, lacking = read_claims(circuit, expect, statistics)
+    stimuli = probes(circuit, assumed, seed, images)
+    checks = []
+    if "algebra" in parts:
+        fused = fused_runs(circuit, assumed, seed, stimuli, notes) if "fast" in backends else ()
+        checks = compare(circuit, claims, stimuli, backends, *fused)
     if "mutations" in parts:
-        checks.append(check_mutants(circuit.name, circuit, claims_of, stimuli)[0])
-    return Verification(circuit.name, tuple(checks), tuple(notes))
+        check, _ = check_mutants(
+            circuit.name, circuit, lambda c: read_claims(c, expect, statistics)[0], stimuli
+        )
+        checks.append(check)
+    excluded = _excluded(circuit, expect, assumed.source) if claims else set()
+    return Verification(
+        circuit.name,
+        tuple(checks),
+        tuple(notes),
+        unverified={name: reason for name, reason in lacking.items() if name not in excluded},
+        excluded=tuple(name for name in lacking if name in excluded),
+    )
 
 
 def _mutable_cells() -> Iterator[tuple[str, Circuit]]:
@@ -188,7 +197,7 @@ def _jobs(
 
     def mutations(label: str, circuit: Circuit) -> list[Check]:
         stimuli = probes(circuit, read_assumptions(circuit), seed)
-        check, count = check_mutants(label, circuit, lambda c: _claims(c, {}, {}), stimuli)
+        check, count = check_mutants(label, circuit, lambda c: read_claims(c)[0], stimuli)
         evidence["mutants"] = evidence.get("mutants", 0) + count
         return [check]
 
@@ -196,7 +205,10 @@ def _jobs(
         circuit = cell(name) if name in OPERATIONS else get_circuit(name)
         if circuit.loop() and "brian2" not in backends:
             return []
-        checks = _verify_circuit(circuit, {}, backends, ["algebra"], {}, seed, {}).checks
+        result = _verify_circuit(circuit, {}, backends, ["algebra"], {}, seed, {})
+        checks = list(result.checks)
+        for population, reason in result.unverified.items():
+            checks.append(Check(f"{population} has an oracle", 1, 0, "pictures", detail=reason))
         return [replace(c, name=f"{c.name}, in {name}", group="pictures") for c in checks]
 
     if "algebra" in parts:

@@ -50,6 +50,8 @@ class Record:
     """
 
     registry: ClassVar[dict[str, type[Record]]] = {}
+    #: Fields that bear on no result, and so on neither the fingerprint nor equality.
+    _annotations: ClassVar[tuple[str, ...]] = ()
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
@@ -83,7 +85,8 @@ class Record:
         """Give a digest of its class's name and its fields, weights included.
 
         A field that a later release adds counts only where it departs from its default, so the
-        fingerprints in stored results stay true.
+        fingerprints in stored results stay true. What a population is declared to compute never
+        counts, since it changes no rate.
 
         Returns
         -------
@@ -96,7 +99,8 @@ class Record:
                 default = field.default
                 if field.default_factory is not dataclasses.MISSING:
                     default = field.default_factory()
-                if _digest("", fields[field.name]) == _digest("", default):
+                ignored = field.name in self._annotations
+                if ignored or _digest("", fields[field.name]) == _digest("", default):
                     del fields[field.name]
             self.__dict__["_fingerprint"] = _digest(kind, fields)
         return self.__dict__["_fingerprint"]

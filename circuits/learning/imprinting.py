@@ -136,6 +136,8 @@ class ImprintPrototypes(Rule):
             wiring = Wiring(circuit.name, circuit)
             wiring.add("s2", formula, d=excite(self.source, prototypes), **parameters)
             wiring.add("c2", "x", x=excite("s2", region, "max"))
+            wiring.declare("s2", "rbf", self.source)
+            wiring.declare("c2", "max", "s2")
             return wiring.circuit()
 
         chosen = training.rng.permutation(len(training.images))[:_WIDTH_IMAGES]

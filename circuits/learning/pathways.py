@@ -204,6 +204,16 @@ class Pathway(Record):
         gate = wiring.add(f"{name}_gate", "rectify(x)", x=[excite(match), rivals, divide(pool)])
         wiring.add(f"{name}_s2", "g * x", g=excite(gate, Repeat(len(mean))), x=excite(components))
 
+        wiring.declare(bordered, "linear", self.source)
+        wiring.declare(square, "square", bordered)
+        wiring.declare(contrast, "patch-norm", square)
+        wiring.declare(components, "components", bordered, contrast)
+        wiring.declare(energy, "square", components)
+        wiring.declare(pool, "squared-length", components)
+        wiring.declare(match, "linear", components)
+        wiring.declare(gate, "competition", match, pool, inhibition=self.inhibition)
+        wiring.declare(f"{name}_s2", "products", gate, components)
+
     def _add_c2(self, wiring: Wiring, signs: np.ndarray, pairs: int) -> str:
         name, depth = self.name, len(signs)
         pooled = wiring.add(
@@ -218,7 +228,14 @@ class Pathway(Record):
         normalized = wiring.add(f"{name}_normalized", "x", x=[excite(pooled), *pools])
         twins = np.roll(np.arange(2 * pairs * depth), pairs * depth)
         twin = excite(normalized, Mirror(twins, np.tile(signs, 2 * pairs)), weight=self.mirroring)
-        return wiring.add(f"{name}_c2", "gain * x", x=[excite(normalized), twin], gain=self.gain)
+        c2 = wiring.add(f"{name}_c2", "gain * x", x=[excite(normalized), twin], gain=self.gain)
+
+        wiring.declare(pooled, "signed-root", f"{name}_s2")
+        wiring.declare(power, "square", pooled)
+        wiring.declare(norm, "root", power)
+        wiring.declare(level, "channel-mean", norm)
+        wiring.declare(normalized, "run-normalized", pooled, norm, level)
+        return wiring.declare(c2, "mirror-pooled", normalized, mirroring=self.mirroring)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from v1circuits.core.ggd import BETA, map_pool, tally
 from v1circuits.errors import DataError, WiringError, unknown
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Population
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,4 +96,12 @@ class LearnScales(Rule):
             p.replace(parameters={**p.parameters, "a": pools[p.name]}) if p.name in pools else p
             for p in circuit.populations
         ]
-        return circuit.replace(populations=populations, classes=labels)
+        return circuit.replace(populations=list(map(_unstated, populations)), classes=labels)
+
+
+def _unstated(population: Population) -> Population:
+    """The population without the scales that its declaration states, which learning replaces."""
+    if (declared := population.computes) is None:
+        return population
+    kept = {k: v for k, v in declared.parameters.items() if k not in ("alpha_target", "alpha_null")}
+    return population.replace(computes=declared.replace(parameters=kept))

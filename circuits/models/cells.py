@@ -40,7 +40,9 @@ def add_magnitude(wiring: Wiring, source: str, beta: float, threshold: float = 0
     for name, sign in (("on", excite), ("off", inhibit)):
         formula = "rectify(x - threshold) ** beta"
         wiring.add(name, formula, x=sign(source), threshold=threshold, beta=beta)
-    return wiring.add("magnitude", "u", u=[excite("on"), excite("off")])
+        wiring.declare(name, name, source)
+    wiring.add("magnitude", "u", u=[excite("on"), excite("off")])
+    return wiring.declare("magnitude", "magnitude", source)
 
 
 def _add_pool(wiring: Wiring, name: str, scale: Any, beta: float) -> None:
@@ -76,6 +78,26 @@ def add_simple_cells(
     prior: float = 0.5,
 ) -> str:
     """Wire one of `SIMPLE` onto the population "magnitude". See `cell` for the arguments."""
+    before = len(wiring.fields["populations"])
+    output = _add_operation(wiring, operation, beta, alpha, alpha_target, alpha_null, prior)
+    populations = wiring.fields["populations"]
+    # Each computes the quantity that it is named for, of the responses that "magnitude" is of.
+    magnitude = next((p.computes for p in populations if p.name == "magnitude"), None)
+    if magnitude:
+        for population in populations[before:]:
+            wiring.declare(population.name, population.name, *magnitude.of)
+    return output
+
+
+def _add_operation(
+    wiring: Wiring,
+    operation: str,
+    beta: float,
+    alpha: Any,
+    alpha_target: Any,
+    alpha_null: Any,
+    prior: float,
+) -> str:
     if operation in BOTTOM_UP:
         _add_pool(wiring, "", WholeField() if alpha is None else alpha, beta)
         # Fig. 6 and eq. 16
@@ -118,7 +140,8 @@ def add_complex_cells(
     """Fig. 8: pool simple cells over a region."""
     if pooling not in POOLINGS:
         raise WiringError(unknown("pooling", pooling, POOLINGS))
-    return wiring.add(name, "x", x=excite(source, region, POOLINGS[pooling]))
+    wiring.add(name, "x", x=excite(source, region, POOLINGS[pooling]))
+    return wiring.declare(name, "pooled", source)
 
 
 def cell(
@@ -182,6 +205,7 @@ def cell(
         bank = FilterBank(gabor_bank() if isinstance(filters, str) else filters)
         wiring = Wiring(operation, Input())
         wiring.add("filter", "x", x=excite("image", bank))
+        wiring.declare("filter", "linear", "image")
         add_magnitude(wiring, "filter", beta, THRESHOLD)
     output = add_simple_cells(wiring, RISKS.get(operation, operation), beta, **statistics)
     if operation in RISKS:
@@ -189,4 +213,5 @@ def cell(
         output = add_complex_cells(wiring, "complex", output, region, pooling)
     if combine:
         wiring.add("combined", "x", x=excite(output, AcrossChannels()))
+        wiring.declare("combined", "channel-sum", output)
     return wiring.circuit()

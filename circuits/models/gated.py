@@ -72,5 +72,7 @@ def _gate(wiring: Wiring, pooling: str, prototypes: dict[str, Any]) -> Circuit:
     add_magnitude(wiring, "filter", BETA, THRESHOLD)
     wiring.add("gate", "rectify(s) ** beta", s=excite("saliency", PYRAMID), beta=BETA)
     wiring.add("s1", "u * g", u=excite("magnitude"), g=excite("gate"))
+    wiring.declare("gate", "compressed", "saliency")
+    wiring.declare("s1", "gated", "magnitude", "gate")
     add_complex_cells(wiring, "c1", "s1", C1, pooling)
     return wiring.circuit(learning=prototype_rules(**prototypes))

@@ -47,6 +47,7 @@ def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) ->
     opponents = OPPONENTS if colour else np.ones((1, 1))
     wiring = Wiring(name, Input("image", encoding, size))
     wiring.add("opponent", "x", x=excite("image", FilterBank(opponents[..., None, None])))
+    wiring.declare("opponent", "linear", "image")
     pathways = (
         *_contour_pathways(wiring, len(opponents)),
         _shading_pathway(wiring, opponents[:1]),
@@ -71,7 +72,9 @@ def _contour_pathways(wiring: Wiring, channels: int) -> tuple[Pathway, Pathway]:
         drives[term] = excite(pyramid, FilterBank(weights, padding="mirror"))
     light = "maximum(light, -is_edge * light)"
     formula = f"sqrt({light}**2 + red**2 + yellow**2)" if channels > 1 else light
-    s1 = _add_s1(wiring, "contour", wiring.add("contour_drive", formula, is_edge=is_edge, **drives))
+    wiring.add("contour_drive", formula, is_edge=is_edge, **drives)
+    wiring.declare(pyramid, "linear", "opponent")
+    s1 = _add_s1(wiring, "contour", wiring.declare("contour_drive", "contour-energy", pyramid))
     partners = (*_opposite(8), *_opposite(4, 8), *_opposite(4, 12))
     return (
         Pathway(
@@ -88,6 +91,9 @@ def _shading_pathway(wiring: Wiring, luminance: np.ndarray) -> Pathway:
     wiring.add("luminance", "x", x=excite("image", FilterBank(luminance[..., None, None])))
     wiring.add("shading_pyramid", "x", x=excite("luminance", Pyramid(5, 2**0.25, first=1.5)))
     wiring.add("shading_drive", "rectify(x)", x=excite("shading_pyramid", filters))
+    wiring.declare("luminance", "linear", "image")
+    wiring.declare("shading_pyramid", "linear", "luminance")
+    wiring.declare("shading_drive", "half-wave", "shading_pyramid")
     c1 = _add_c1(wiring, "shading", _add_s1(wiring, "shading", "shading_drive"), 4)
     partners = (*_opposite(8), *_opposite(4, 8), *_opposite(4, 12))
     return Pathway("shading", c1, partners, size=4, gain=0.75)
@@ -102,6 +108,7 @@ def _surface_pathway(wiring: Wiring, channels: int) -> Pathway:
         grey=np.array([0.5, 0, 0])[:channels],
         gain=np.array([1, 0.7, 0.7])[:channels],
     )
+    wiring.declare(c1, "centred", "opponent")
     whitening: dict[str, Any] = {
         "whitening": 0.5,
         "floor": 0.01,
@@ -113,13 +120,13 @@ def _surface_pathway(wiring: Wiring, channels: int) -> Pathway:
 
 def _add_s1(wiring: Wiring, name: str, drive: str) -> str:
     rivals = inhibit(drive, AcrossChannels(), "mean", CROSS_ORIENTATION)
-    return wiring.add(
-        f"{name}_s1", "rectify(x - theta)", x=[excite(drive), rivals], theta=THRESHOLD
-    )
+    s1 = wiring.add(f"{name}_s1", "rectify(x - theta)", x=[excite(drive), rivals], theta=THRESHOLD)
+    return wiring.declare(s1, "cross-orientation", drive, inhibition=CROSS_ORIENTATION)
 
 
 def _add_c1(wiring: Wiring, name: str, s1: str, stride: int) -> str:
-    return wiring.add(f"{name}_c1", "sqrt(x)", x=excite(s1, GaussianWindow(0.45 * stride, stride)))
+    c1 = wiring.add(f"{name}_c1", "sqrt(x)", x=excite(s1, GaussianWindow(0.45 * stride, stride)))
+    return wiring.declare(c1, "root", s1)
 
 
 def _opposite(directions: int, first: int = 0) -> list[int]:

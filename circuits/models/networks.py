@@ -77,6 +77,8 @@ def gabor_front_end(name: str, orientations: int = 4) -> Wiring:
     wiring.add(
         "filter", "x", x=excite("pyramid", FilterBank(gabor_bank(orientations), padding="mirror"))
     )
+    wiring.declare("pyramid", "linear", "image")
+    wiring.declare("filter", "linear", "pyramid")
     return wiring
 
 
@@ -128,7 +130,10 @@ def _add_s1(wiring: Wiring, pixels: str, field: Geometry) -> str:
     add_magnitude(wiring, "filter", 1.0, THRESHOLD)
     wiring.add("square", "x**2", x=excite(pixels))
     wiring.add("pool", "sqrt(energy)", energy=excite("square", field))
-    return wiring.add("s1", "x", x=[excite("magnitude"), divide("pool")])
+    wiring.add("s1", "x", x=[excite("magnitude"), divide("pool")])
+    wiring.declare("square", "square", pixels)
+    wiring.declare("pool", "root", "square")
+    return wiring.declare("s1", "normalized-dot-product", "filter", "pool")
 
 
 def _add_inhibition(wiring: Wiring, name: str, source: str) -> str:
@@ -141,9 +146,10 @@ def _add_inhibition(wiring: Wiring, name: str, source: str) -> str:
         high=excite(source, across, "max"),
         low=inhibit(negated, across, "max"),
     )
-    return wiring.add(
-        name, "x * step(margin)", x=excite(source), margin=[excite(source), inhibit(level)]
-    )
+    wiring.add(name, "x * step(margin)", x=excite(source), margin=[excite(source), inhibit(level)])
+    wiring.declare(negated, "negative", source)
+    wiring.declare(level, "midrange", source)
+    return wiring.declare(name, "lateral-inhibition", source)
 
 
 def hmax(
@@ -180,7 +186,8 @@ def hmax(
     wiring = gabor_front_end(name, orientations)
     simple = _add_s1(wiring, "pyramid", FilterBank(disc(11)[None, None], padding="mirror"))
     if sigmoid:
-        simple = wiring.add("saturated", "sigmoid(x)", x=excite(simple))
+        wiring.add("saturated", "sigmoid(x)", x=excite(simple))
+        simple = wiring.declare("saturated", "sigmoid", simple)
     if inhibition:
         simple = _add_inhibition(wiring, "s1_inhibited", simple)
     region = C1 if pooling else Window(size=1, stride=5)
@@ -231,6 +238,7 @@ def serre2007() -> Circuit:
         fields.append(FilterBank(disc(size)[None, None]))
     wiring = Wiring("serre2007", RETINA)
     wiring.add("filter", "x", x=excite("image", ScaledFilters(tuple(filters))))
+    wiring.declare("filter", "linear", "image")
     _add_s1(wiring, "image", ScaledFilters(tuple(fields)))
     sizes = tuple(range(8, 23, 2))
     bands = Window(sizes, tuple(size // 2 for size in sizes), scales=2, scale_stride=2)

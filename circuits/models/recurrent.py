@@ -39,6 +39,7 @@ def recurrent_normalization(
         raise WiringError(f"recurrent_normalization: sigma must be positive, not {sigma!r}")
     wiring = Wiring("recurrent-normalization", Input())
     wiring.add("filter", "x", x=excite("image", FilterBank(gabor_bank(orientations))))
+    wiring.declare("filter", "linear", "image")
     add_magnitude(wiring, "filter", 2, THRESHOLD)
     wiring.add(
         "pool",
@@ -49,4 +50,6 @@ def recurrent_normalization(
         sigma=sigma,
     )
     wiring.add("simple", "u", u=[excite("magnitude"), divide("pool")])
+    wiring.declare("pool", "heeger-pool", "magnitude")
+    wiring.declare("simple", "ratio", "magnitude", "pool")
     return wiring.circuit()

@@ -37,7 +37,20 @@ def add_resemblance(wiring: Wiring, kernels: Input, patch: int, surround: int, s
     )
     wiring.add("likeness", "d", d=excite("density", AcrossChannels()))
     wiring.add("tonic", "1")
-    return wiring.add("saliency", "s", s=[excite("tonic"), divide("likeness")])
+    wiring.add("saliency", "s", s=[excite("tonic"), divide("likeness")])
+
+    wiring.declare("centre", "linear", kernels.name)
+    wiring.declare("surround", "linear", "centre")
+    wiring.declare("match", "neighbour-products", "centre", "surround")
+    wiring.declare("overlap", "linear", "match")
+    wiring.declare("square", "square", "surround")
+    wiring.declare("energy", "linear", "square")
+    wiring.declare("norm", "root", "energy")
+    wiring.declare("norms", "norm-products", "norm")
+    wiring.declare("density", "cosine-kernel", kernels.name, "match")
+    wiring.declare("likeness", "channel-sum", "density")
+    wiring.declare("tonic", "one")
+    return wiring.declare("saliency", "ratio", "tonic", "likeness")
 
 
 def local_resemblance(

@@ -18,11 +18,13 @@ import v1circuits.geometry
 import v1circuits.learning  # noqa: F401  Importing a record is what registers it.
 from v1circuits.core.records import Record
 from v1circuits.errors import DataError, LimitError, V1CircuitsError, unknown
+from v1circuits.models.undeclared import declare_by_name
 from v1circuits.runtime.files import PathLike, atomic_write
 from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.declarations import Declaration
 
 WIRING, MODEL = "v1circuits-wiring", "v1circuits-model"
-VERSIONS = {WIRING: 1, MODEL: 1}
+VERSIONS = {WIRING: 2, MODEL: 2}
 MAX_WIRING_BYTES = 256 * 10**6
 MAX_MODEL_BYTES = 4 * 10**9
 _TYPE, _ARRAY = "@type", "@array"
@@ -188,7 +190,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _encode(value: Any, arrays: dict[str, np.ndarray] | None) -> Any:
     if isinstance(value, Record):
-        return {_TYPE: type(value).__name__, **_encode(value.fields(), arrays)}
+        fields = value.fields()
+        if isinstance(value, Declaration):
+            # In capitals, so that replacing a population's name throughout leaves it alone.
+            fields["quantity"] = value.quantity.upper()
+        return {_TYPE: type(value).__name__, **_encode(fields, arrays)}
     if isinstance(value, Mapping):
         return {key: _encode(item, arrays) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -220,7 +226,7 @@ def _circuit(document: dict[str, Any], arrays: Mapping[str, np.ndarray], key: st
     circuit = _decode(document.get(key), arrays, key)
     if not isinstance(circuit, Circuit):
         raise DataError(f'"{key}" must be an object with "{_TYPE}": "Circuit"')
-    return circuit
+    return declare_by_name(circuit) if document["version"] == 1 else circuit
 
 
 def _decode(value: Any, arrays: Mapping[str, np.ndarray], where: str) -> Any:

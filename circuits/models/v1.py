@@ -96,4 +96,13 @@ def v1(
     wiring.add("simple_off", "u", u=[excite("off"), divide("pool")])
     pair = AcrossChannels(2)
     wiring.add("complex", "u", u=[excite("simple", pair), excite("simple_off", pair)])
+
+    wiring.declare("filter", "linear", "image")
+    wiring.declare("flanks", "energy", "image")
+    wiring.declare("energy", "band-energy", "magnitude", "flanks")
+    wiring.declare("surround", "linear", "energy")
+    wiring.declare("pool", "surround-pool", "energy", "surround")
+    wiring.declare("simple", "ratio", "on", "pool")
+    wiring.declare("simple_off", "ratio", "off", "pool")
+    wiring.declare("complex", "quadrature-energy", "magnitude", "pool")
     return wiring.circuit(outputs=("simple", "complex"))

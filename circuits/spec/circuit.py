@@ -14,7 +14,7 @@ import numpy as np
 from v1circuits.core.layout import Layout, TooSmall, merge
 from v1circuits.core.records import Record
 from v1circuits.errors import ImageError, LimitError, WiringError, unknown
-from v1circuits.spec.parts import Input, Population, Projection
+from v1circuits.spec.parts import Input, Population, Projection, declared
 from v1circuits.spec.rules import RuleSpec
 
 MAX_POPULATIONS = 500
@@ -396,6 +396,30 @@ class Circuit(Record):
         new = old.replace(**changes)
         return self.replace(projections=[new if p is old else p for p in self.projections])
 
+    def declare(self, name: str, quantity: str | None, /, *of: str, **parameters: Any) -> Circuit:
+        """Say what a population is meant to compute, for `verify`.
+
+        Edits and files keep that. It changes no rate, so the result equals this circuit.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+        quantity : str or None
+            One that verification has an oracle for, such as "posterior". None withdraws it.
+        *of
+            The populations that it is a function of. For a quantity of Table 1 that is the filter
+            responses, which are by default the first input.
+        **parameters
+            What the oracle is to assume, such as ``beta`` and ``alpha``.
+
+        Returns
+        -------
+        Circuit
+        """
+        parts = self.inputs + self.populations
+        return self.replace(populations=declared(parts, name, quantity, of, parameters))
+
     def cut(self, projection: str) -> Circuit:
         """Set a projection's weight to 0, so that it carries nothing.
 
@@ -514,11 +538,13 @@ class Circuit(Record):
         if str(label) not in self.classes:
             raise WiringError(f"{self._label()}: {unknown('class', str(label), self.classes)}")
         row = self.classes.index(str(label))
+
+        def tuned(part: Any) -> Any:
+            own = {k: v[row] if np.ndim(v) == 2 else v for k, v in part.parameters.items()}
+            return part.replace(parameters=own)
+
         populations = [
-            p.replace(
-                parameters={k: v[row] if np.ndim(v) == 2 else v for k, v in p.parameters.items()}
-            )
-            for p in self.populations
+            tuned(p).replace(computes=p.computes and tuned(p.computes)) for p in self.populations
         ]
         return self.replace(populations=populations, classes=())
 

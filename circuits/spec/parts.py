@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from v1circuits.core.formula import Formula, parse
 from v1circuits.core.records import FrozenMap, Record
-from v1circuits.errors import ImageError, WiringError
+from v1circuits.errors import ImageError, WiringError, unknown
 from v1circuits.geometry import Geometry, Layout, Lowering, OneToOne
 from v1circuits.geometry.base import REDUCTIONS
 from v1circuits.imaging.encodings import ENCODINGS, encode
+from v1circuits.spec.declarations import Declaration
 
 ROLES = ("excitatory", "inhibitory", "divisive")
 _NAME = "a name of letters, digits and underscores that starts with a letter"
@@ -102,6 +103,8 @@ class Population(Record):
         The time constant, in ms.
     clamp : float, optional
         A rate that it is held at, whatever its drive.
+    computes : Declaration, optional
+        What `verify` holds it to. It has no part in the fingerprint, or in equality.
     """
 
     name: str
@@ -109,6 +112,9 @@ class Population(Record):
     parameters: Mapping[str, Any] = field(default_factory=dict)
     tau: float = 10.0
     clamp: float | None = None
+    computes: Declaration | None = field(default=None, repr=False)
+
+    _annotations = ("computes",)
 
     def __post_init__(self) -> None:
         self._require(_is_name(self.name), "name", _NAME)
@@ -116,6 +122,7 @@ class Population(Record):
         self._number("tau", above=0)
         if self.clamp is not None:
             self._number("clamp")
+        self._require(isinstance(self.computes, Declaration | None), "computes", "a Declaration")
         self._require(isinstance(self.parameters, Mapping), "parameters", "a mapping of names")
         try:
             drive = self.drive
@@ -208,3 +215,26 @@ class Projection(Record):
             kind = type(self.geometry).__name__
             self._refuse("reduction", f"cannot be 'max', since {kind} weighs its synapses")
         return lowering
+
+
+def declared(
+    parts: Sequence[Input | Population],
+    name: str,
+    quantity: str | None,
+    of: Sequence[str],
+    parameters: Mapping[str, Any],
+) -> tuple[Population, ...]:
+    """Give the populations among a circuit's parts, with one of them declared anew."""
+    populations = [part for part in parts if isinstance(part, Population)]
+    known = {part.name: part.name for part in parts}
+    known |= {p.name: p.computes.known_as or p.name for p in populations if p.computes}
+    for wanted, among in [(name, [p.name for p in populations]), *((n, list(known)) for n in of)]:
+        if wanted not in among:
+            raise WiringError(f"declare: {unknown('population', wanted, among)}")
+    declaration = None
+    if quantity is not None:
+        # A renamed population may still be known by this one's name.
+        while list(known.values()).count(known[name]) > 1:
+            known[name] += "_"
+        declaration = Declaration(quantity, tuple(known[n] for n in of), parameters, known[name])
+    return tuple(p.replace(computes=declaration) if p.name == name else p for p in populations)

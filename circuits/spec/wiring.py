@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from v1circuits.geometry import Geometry, OneToOne
 from v1circuits.spec.circuit import Circuit
-from v1circuits.spec.parts import Input, Population, Projection
+from v1circuits.spec.parts import Input, Population, Projection, declared
 
 
 class Afferent(NamedTuple):
@@ -156,6 +156,30 @@ class Wiring:
                     )
         self.fields["populations"] += (Population(name, formula, parameters, tau),)
         self.fields["projections"] += tuple(projections)
+        return name
+
+    def declare(self, name: str, quantity: str, /, *of: str, **parameters: Any) -> str:
+        """Say what a population is meant to compute, for `verify`.
+
+        Parameters
+        ----------
+        name : str
+            The population's.
+        quantity : str
+            One that verification has an oracle for, such as "posterior".
+        *of
+            The populations that it is a function of. For a quantity of Table 1 that is the filter
+            responses, which are by default the first input.
+        **parameters
+            What the oracle is to assume, such as ``beta`` and ``alpha``.
+
+        Returns
+        -------
+        str
+            `name`, to use as a source.
+        """
+        parts = self.fields["inputs"] + self.fields["populations"]
+        self.fields["populations"] = declared(parts, name, quantity, of, parameters)
         return name
 
     def circuit(self, **fields: Any) -> Circuit:

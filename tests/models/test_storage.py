@@ -34,10 +34,38 @@ def test_files_of_format_version_1_still_open_and_give_the_same_numbers():
     assert model.provenance["images"] == {"flat": 4, "upright": 4}
 
 
+def declarations(circuit):
+    return {population.name: population.computes for population in circuit.populations}
+
+
+def test_files_of_format_version_2_open_with_their_declarations():
+    wiring = vc.load_wiring(STORED / "wiring-v2.json")
+    assert wiring == vc.cell("llr", filters=None)
+    assert declarations(wiring) == declarations(vc.cell("llr", filters=None))
+    model = vc.load_model(STORED / "model-v2.npz")
+    assert model.predict([STRIPES, STRIPES.T]).tolist() == ["upright", "flat"]
+    assert declarations(model.circuit)["s2"].quantity == "rbf"
+
+
 @pytest.mark.parametrize("name", CIRCUITS)
-def test_every_shipped_circuit_survives_json(name, scratch):
-    vc.save_wiring(get_circuit(name), scratch)
-    assert get_circuit(scratch) == get_circuit(name)
+def test_every_shipped_circuit_survives_json_in_both_versions(name, scratch):
+    circuit = get_circuit(name)
+    assert None not in declarations(circuit).values()
+    vc.save_wiring(circuit, scratch)
+    document = json.loads(scratch.read_text())
+    for version in (2, 1):
+        scratch.write_text(json.dumps({**document, "version": version}))
+        assert get_circuit(scratch) == circuit
+        assert declarations(get_circuit(scratch)) == declarations(circuit)
+        for population in document["circuit"]["populations"]:
+            population.pop("computes", None)
+
+
+def test_a_declaration_changes_no_fingerprint():
+    """The digest is the one that version 0.1.0 gives."""
+    digest = "8efcbc175954c8eefa4968d0334aac70d388bbf4722b6f196a5727c80481c361"
+    circuit = vc.load_wiring(STORED / "llr-v1.json")
+    assert circuit.fingerprint() == circuit.declare("llr", None).fingerprint() == digest
 
 
 def test_a_trained_model_survives_both_formats(small_model, class_folder, tmp_path):
@@ -58,7 +86,7 @@ def test_a_wiring_saved_by_a_windows_editor_is_the_same(scratch, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "format version 2.*upgrade"),
+        ('"version": 1', '"version": 3', "format version 3.*upgrade"),
         ("v1circuits-wiring", "other", 'lacks "format"'),
         ('"tau": 10.0,', '"tau": 10.0', r"not valid JSON at line \d+"),
         ('"tau": 10.0', '"tau": 1, "tau": 2', "'tau' appears twice"),
@@ -159,7 +187,7 @@ def test_loading_never_unpickles(scratch, tmp_path):
 def test_a_newer_model_and_other_files_get_clear_messages(tmp_path, monkeypatch):
     model = vc.load_model(STORED / "model-v1.npz")
     with monkeypatch.context() as patch:
-        patch.setitem(storage.VERSIONS, storage.MODEL, 2)
+        patch.setitem(storage.VERSIONS, storage.MODEL, 3)
         model.save(tmp_path / "newer")
     zipfile.ZipFile(tmp_path / "empty", "w").close()
     for name, message in [("newer", "upgrade"), ("empty", "not a trained"), ("none", "No such")]:

@@ -17,9 +17,9 @@ from v1circuits.analysis.verification import (
     table1,
     verify,
 )
+from v1circuits.analysis.verification.declared import read_assumptions
 from v1circuits.analysis.verification.miniature import miniature
 from v1circuits.analysis.verification.probes import probes
-from v1circuits.analysis.verification.shipped import read_assumptions
 from v1circuits.core import formula
 from v1circuits.geometry import WholeField, Window
 from v1circuits.learning import configure, fit
@@ -93,7 +93,7 @@ def test_statistical_checks_fail_for_a_slightly_wrong_cell():
     assert not any(check.passed for check in checks)
 
 
-@pytest.mark.parametrize("name", ["hmax", "mutch-lowe", "self-resemblance", "rfd"])
+@pytest.mark.parametrize("name", ["hmax", "mutch-lowe", "self-resemblance", "rfd", "itti"])
 def test_every_layer_of_a_network_has_an_oracle_and_meets_it(name):
     result = verify(name, backend="fast")
     assert result.passed, result
@@ -107,10 +107,10 @@ def test_a_trained_network_is_sampled_and_passes_on_both_backends(class_folder):
     trained = fit(network, images, [image.parent.name for image in images])
     result = verify(trained)
     assert result.passed, result
-    assert result.notes == ("only 8 of its 24 prototypes were run, from 2 of its 3 classes",)
+    assert result.notes == ("only 8 of its 24 prototypes were run, from 3 of its 3 classes",)
     broken = trained.with_projection("s2->c2", reduction="mean")
     assert verify(broken, backend="fast").first_departure == "c2"
-    assert miniature(trained)[0].classes == trained.classes[:2]
+    assert miniature(trained)[0].classes == trained.classes
 
 
 def test_a_recurrent_circuit_is_held_to_its_fixed_point():
@@ -166,10 +166,11 @@ def test_a_users_function_is_an_oracle():
     assert not verify(laplacian_surprise(), laplace(0.201), backend="fast").passed
 
 
-def test_a_circuit_with_no_claims_says_so():
+def test_a_circuit_with_no_claims_is_unverified():
     result = verify(laplacian_surprise())
     assert {check.group for check in result.checks} == {"agreement"}
-    assert "NO ORACLE" in repr(result)
+    assert (result.verdict, bool(result)) == ("unverified", False)
+    assert "UNVERIFIED. No oracle checks size, gain, out, mean" in repr(result)
 
 
 def test_probes_span_six_decades_and_reach_extreme_llrs():

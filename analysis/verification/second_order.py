@@ -1,0 +1,67 @@
+"""Oracles for `multipath` and its second-order pathways, in the form that `layers` gives."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from v1circuits.analysis.verification.layers import Cells, by_name, guard, quotient
+
+
+def _contour_energy(cells: Cells, source: str) -> np.ndarray:
+    """An edge is the length of its opponent responses. A bar answers one sign of luminance."""
+    banks = {p.input: p.geometry for p in cells.projections}
+    light, *colours = (cells.evidence.gather(source, bank) for bank in banks.values())
+    edges = np.linalg.norm([light, *colours], axis=0)
+    return np.where(cells.number("is_edge") == 1, edges, light.clip(0))
+
+
+def _cross_orientation(cells: Cells, source: str, *, inhibition: float) -> np.ndarray:
+    drive = cells.rates(source)
+    return (drive - inhibition * drive.mean(axis=0) - guard(cells.number("theta"))).clip(0)
+
+
+def _centred(cells: Cells, source: str) -> np.ndarray:
+    return cells.number("gain") * (cells.gather(source) - cells.number("grey"))
+
+
+def _patch_norm(cells: Cells, squares: str) -> np.ndarray:
+    return np.sqrt(cells.gather(squares)) + cells.number("sigma")
+
+
+def _components(cells: Cells, source: str, norm: str) -> np.ndarray:
+    return quotient(cells.gather(source), cells.rates(norm)) - cells.number("mean")
+
+
+def _squared_length(cells: Cells, source: str) -> np.ndarray:
+    return (np.linalg.norm(cells.rates(source), axis=0)[None] + cells.number("sigma")) ** 2
+
+
+def _competition(cells: Cells, source: str, pool: str, *, inhibition: float) -> np.ndarray:
+    match = cells.rates(source)
+    return quotient((match - inhibition * match.max(axis=0)).clip(0), cells.rates(pool))
+
+
+def _products(cells: Cells, gates: str, source: str) -> np.ndarray:
+    outer = np.einsum("gp,cp->gcp", cells.rates(gates), cells.rates(source))
+    return outer.reshape(-1, outer.shape[2])
+
+
+def _signed_root(cells: Cells, source: str) -> np.ndarray:
+    total = cells.gather(source)
+    return np.sign(total) * np.sqrt(np.abs(total))
+
+
+def _run_normalized(cells: Cells, source: str, norms: str, level: str) -> np.ndarray:
+    """Each run of channels, over its own norm plus half of the mean norm."""
+    rates, pools = cells.rates(source), cells.rates(norms) + cells.rates(level).mean() / 2
+    return quotient(rates, np.repeat(pools, len(rates) // len(pools), axis=0))
+
+
+def _mirror_pooled(cells: Cells, source: str, *, mirroring: float) -> np.ndarray:
+    return cells.number("gain") * (cells.rates(source) + mirroring * cells.gather(source))
+
+
+STAGES = by_name(
+    *(_contour_energy, _cross_orientation, _centred, _patch_norm, _components, _squared_length),
+    *(_competition, _products, _signed_root, _run_normalized, _mirror_pooled),
+)
