@@ -28,6 +28,7 @@ SUFFIXES = frozenset(
 )
 _THUMBNAIL = 24
 _STRIP_PIXELS = 2**16
+_PRODUCT = 2**17  # Multiplications in one product: too few for BLAS to wake its threads.
 _ROUNDING = 1e-4  # How far arithmetic may carry a float image outside 0..1.
 
 _Scaler: TypeAlias = Callable[[Image.Image, tuple[int, int], bool], list[Image.Image]]
@@ -289,28 +290,40 @@ def _planes(image: Image.Image, colour: bool) -> list[Image.Image]:
     return [band if band.mode == "F" else band.convert("F") for band in bands]
 
 
-def _in_strips(
-    image: Image.Image, colour: bool, rows: int, shrink: Callable[[Image.Image], Image.Image]
-) -> list[Image.Image]:
-    """Shrink each plane in strips, of a multiple of `rows`, that stay in the processor's cache."""
+def _strips(image: Image.Image, rows: int) -> Iterator[tuple[int, Image.Image]]:
+    """Cut strips that stay in the processor's cache, each a multiple of `rows`, with their tops."""
     width, height = image.size
     step = rows * max(1, _STRIP_PIXELS // (width * rows))
-    strips = [
-        [np.asarray(shrink(plane)) for plane in _planes(image.crop(box), colour)]
-        for box in ((0, top, width, min(top + step, height)) for top in range(0, height, step))
-    ]
-    return [Image.fromarray(np.vstack(parts)) for parts in zip(*strips, strict=True)]
+    for top in range(0, height, step):
+        yield top, image.crop((0, top, width, min(top + step, height)))
 
 
 def _bicubic(image: Image.Image, target: tuple[int, int], colour: bool) -> list[Image.Image]:
-    """One filter does it all, since any quicker first step would fold fine stripes into coarse."""
-    if image.width * image.height <= 16 * _STRIP_PIXELS:
-        planes = _planes(image, colour)
-    else:  # Pillow filters rows first too, so the result is the same.
-        planes = _in_strips(
-            image, colour, 1, lambda s: s.resize((target[0], s.height), Image.Resampling.BICUBIC)
-        )
+    """One filter does it all, since box averages first would fold fine stripes into coarse."""
+    steep = image.height >= 6 * target[1]
+    planes = _fewer_rows(image, target[1], colour) if steep else _planes(image, colour)
     return [plane.resize(target, Image.Resampling.BICUBIC) for plane in planes]
+
+
+def _fewer_rows(image: Image.Image, rows: int, colour: bool) -> list[Image.Image]:
+    """Pillow's bicubic filter down the columns, as products of matrices, which are far quicker."""
+    ratio, bands = image.height / rows, 3 if colour and image.mode == "RGB" else 1
+    # In double precision, so that a uniform area comes back exactly.
+    sums, totals = np.zeros((rows, image.width * bands)), np.zeros((rows, 1))
+    for top, strip in _strips(image, 16):
+        places = (np.arange(top, top + strip.height) + 0.5) / ratio
+        first, last = max(0, int(places[0]) - 2), min(rows, int(places[-1]) + 3)
+        x = np.abs(np.arange(first, last)[:, None] + 0.5 - places)
+        near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
+        weights = np.where(x < 1, near, far * (x < 2))
+        pixels = np.asarray(strip.convert("F") if strip.mode == "RGB" and bands == 1 else strip)
+        pixels, step = pixels.reshape(strip.height, -1), max(1, _PRODUCT // weights.size)
+        for left in range(0, pixels.shape[1], step):
+            block = slice(left, left + step)
+            sums[first:last, block] += weights @ pixels[:, block].astype(float)
+        totals[first:last] += weights.sum(axis=1, keepdims=True)
+    sums /= totals
+    return [Image.fromarray(sums[:, band::bands].astype(np.float32)) for band in range(bands)]
 
 
 def _boxes(image: Image.Image, target: tuple[int, int], colour: bool) -> list[Image.Image]:
@@ -319,7 +332,13 @@ def _boxes(image: Image.Image, target: tuple[int, int], colour: bool) -> list[Im
     across, down = int(width / target[0] / 3) or 1, int(height / target[1] / 3) or 1
     if across == down == 1:
         return _bicubic(image, target, colour)
+    strips = [
+        [np.asarray(plane.reduce((across, down))) for plane in _planes(strip, colour)]
+        for _, strip in _strips(image, down)
+    ]
     return [
-        plane.resize(target, Image.Resampling.BICUBIC, (0, 0, width / across, height / down))
-        for plane in _in_strips(image, colour, down, lambda strip: strip.reduce((across, down)))
+        Image.fromarray(np.vstack(parts)).resize(
+            target, Image.Resampling.BICUBIC, (0, 0, width / across, height / down)
+        )
+        for parts in zip(*strips, strict=True)
     ]
