@@ -14,7 +14,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from itertools import takewhile
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -233,9 +233,9 @@ class _Walk:
 
     def _uses(self, code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
         """The globals that some code reads, and the modules that it imports."""
-        if any(map(_READS_OUTSIDE.fullmatch, code.co_names)):
+        steps = _steps(code)
+        if steps is None:
             raise _Opaque
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for i, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
                 value = scope[step.argval]
@@ -261,6 +261,14 @@ class _Walk:
             if top != "__main__" and (spec is None or self._is_installed(top, spec.origin)):
                 return spec is None
         return __import__(name, scope, None, names, level)
+
+
+@lru_cache(maxsize=1024)
+def _steps(code: CodeType) -> list[dis.Instruction] | None:
+    """Its instructions, or None if it reads something outside."""
+    if any(map(_READS_OUTSIDE.fullmatch, code.co_names)):
+        return None
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _is_attribute(step: dis.Instruction) -> bool:
