@@ -52,7 +52,7 @@ WAYS = [
 def define(monkeypatch):
     """Run a notebook's cell, and give a circuit with the rule that it defines."""
     monkeypatch.setenv("GAIN", "")
-    monkeypatch.setattr(Record, "registry", dict(Record.registry))
+    monkeypatch.setitem(Record.registry, "Mine", None)
 
     def run(code):
         notebook = types.ModuleType("notebook")
