@@ -11,7 +11,7 @@ from sklearn.datasets import load_sample_image
 
 import v1circuits as vc
 from v1circuits.analysis.stimuli import grating
-from v1circuits.backends.brian.runtime import brian2
+from v1circuits.backends.brian.internals import brian2
 
 SETTLING = 250  # ms: 25 time constants
 

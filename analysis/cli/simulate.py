@@ -29,7 +29,7 @@ def _repeated(*names: str, **options: Any) -> Any:
 )
 @_repeated("--record", "-r", metavar="POPULATION", help="Keep only this; repeat for more.")
 @click.option("--duration", type=float, metavar="MS", help="Record a time course this long.")
-@click.option("--dt", type=float, metavar="MS", help="The longest step.  [default: tau / 10]")
+@click.option("--dt", type=float, metavar="MS", help="The longest step.  [default: no limit]")
 @click.option("--sample", type=float, metavar="MS", help="The time between samples.  [default: 1]")
 @click.option("--interval", type=float, metavar="MS", help="How long each frame is shown.")
 @click.option("--pattern", type=click.Choice(_PATTERNS), help="Show this in place of an IMAGE.")
@@ -47,7 +47,7 @@ def _repeated(*names: str, **options: Any) -> Any:
     help="Give it another source, target or input.",
 )
 @_repeated("--noise", type=(str, float), metavar="POPULATION SD", help="Add noise to its rates.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For noise.")
+@click.option("--seed", type=click.IntRange(0), help="For noise.  [default: a fresh one]")
 @click.option("--estimate", is_flag=True, help="Only count Brian2's cells, synapses and memory.")
 @_repeated(
     "--format",
@@ -116,6 +116,8 @@ def command(
     for name, rates in responses.items():
         axes = ", ".join(map("{} {}".format, responses.axes(name), rates.shape))
         click.echo(f"{name:<{width}} {rates.min():>10.3g} to {rates.max():<10.3g} on ({axes})")
+    if responses.info["noise"] and given["seed"] is None:
+        click.echo(f"To repeat this noise, give --seed {responses.info['seed']}", err=True)
     click.echo(f"Wrote {', '.join(path.name for path in (saved, *paths))} to {out}", err=True)
 
 
@@ -124,7 +126,7 @@ def _edited(source: str, given: dict[str, Any]) -> Any:
 
     circuit = get_circuit(source)
     if given["tuned_to"] is not None:
-        circuit = circuit.tuned_to(given["tuned_to"])
+        circuit = _first_layer(circuit).tuned_to(given["tuned_to"])
     if given["size"]:
         circuit = circuit.replace(inputs=[i.replace(size=given["size"]) for i in circuit.inputs])
     for projection, end, name in given["reaim"]:
@@ -136,6 +138,16 @@ def _edited(source: str, given: dict[str, Any]) -> Any:
     for population, rate in [*given["clamp"], *((name, 0) for name in given["lesion"])]:
         circuit = circuit.clamp(population, rate)
     return circuit
+
+
+def _first_layer(circuit: Any) -> Any:
+    """Without the prototypes and what follows them, which read every class's channels."""
+    from v1circuits.geometry import Prototypes
+
+    matching = {p.target for p in circuit.projections if isinstance(p.geometry, Prototypes)}
+    early = [name for name in circuit.names if matching.isdisjoint(circuit.upstream([name]))]
+    outputs = [p.source for p in circuit.projections if p.target in matching and p.source in early]
+    return circuit.up_to(*dict.fromkeys(outputs)) if outputs else circuit
 
 
 def _stimulus(circuit: Any, image: Path | None, given: dict[str, Any]) -> Any:

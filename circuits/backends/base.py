@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from v1circuits.backends.schedule import Schedule
-from v1circuits.backends.time import Inputs, Movie, Timing, blank_field
+from v1circuits.backends.time import Inputs, Movie, Timing, blank_field, onsets
 from v1circuits.core.layout import Layout
 from v1circuits.errors import LimitError, V1CircuitsError, WiringError
 from v1circuits.runtime.memory import available_memory
@@ -133,12 +133,9 @@ class Backend(ABC):
         Timing or None
             By default there is a sample at the start of each frame. None is a steady state.
         """
-        intervals = [movie.interval for movie in request.movies if movie.interval]
-        if not intervals or not request.duration:
+        if not request.duration or not any(movie.interval for movie in request.movies):
             return None
-        step = min(intervals)
-        timing = Timing.covering(math.ceil(request.duration / step - 1e-9) * step, step, step)
-        return timing._replace(steps=timing.steps - 1)
+        return Timing(np.round(onsets(request.movies, request.duration), 12))
 
     @abstractmethod
     def run(self, request: Request) -> dict[str, np.ndarray]:

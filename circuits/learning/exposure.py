@@ -14,9 +14,9 @@ from v1circuits.spec.parts import Input
 from v1circuits.spec.wiring import Wiring, divide, excite
 
 CLASSES = ("target", "null")
-#: Each step lasts this many of the longest time constant, so each settles one more population.
+#: A gate stays open, and then shut, for this many of the longest time constant.
 _STEP = 30
-#: An integrator's time constant, in steps. Being long, it makes a step's increment exact.
+#: An integrator's time constant, in those times. Its gain makes up for it.
 _SLOW = 1e7
 
 
@@ -43,7 +43,7 @@ def scales_rule(circuit: Circuit) -> LearnScales:
 
 
 def settling_step(front: Circuit) -> float:
-    """Give a step so long that each one settles one more population.
+    """Give the time for which a gate opens, which is long enough for a population to settle.
 
     Parameters
     ----------

@@ -12,11 +12,11 @@ from v1circuits.imaging.images import find_images
 from v1circuits.learning.exposure import CLASSES, learning_circuit, scales_rule, settling_step
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.simulation.frames import Frames
-from v1circuits.simulation.jobs import simulate
+from v1circuits.simulation.jobs import simulate, sweep
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Input
 
-_READING_STEPS = 3
+_TOTALS = ("field_sum", "field_count")
 
 
 class Exposure(NamedTuple):
@@ -63,39 +63,42 @@ def learn_by_exposure(circuit: Any, target: Iterable[Any], null: Iterable[Any]) 
     front = circuit.up_to(rule.source)
     if len(front.inputs) > 1 or front.loop():
         raise WiringError(f"exposure needs {rule.source!r} to be fed forward from a single input")
-    source, step = front.inputs[0], settling_step(front)
-    # The gate stays shut until the new image has reached the integrators.
-    wait = max(len(front.names) + 1, _READING_STEPS)
-
-    def frame(image: Any, gate: str | None = None) -> dict[str, Any]:
-        return {source.name: image, **{f"{c}_gate": float(c == gate) for c in CLASSES}}
-
-    priors: dict[str, np.ndarray] = {}
-    history = []
-    for lessons in _by_size(source, target, null):
-        frames = []
-        for label, image in lessons:
-            frames += [frame(image)] * wait + [frame(image, label)]
-        frames += [frame(lessons[-1][1])] * _READING_STEPS
-        learner = learning_circuit(circuit, priors)
-        record = [name for name in learner.names if name.startswith(CLASSES)]
-        seen = simulate(
-            learner, Frames(frames, step), record=record, dt=step, sample=step, blank=False
-        )
-        pools = np.stack([seen.flat(name)[..., 0] for name in learner.outputs], axis=1)
-        history.append(pools[wait + 1 + _READING_STEPS :: wait + 1])
-        # Another size needs another network. What this one has learned is the next one's prior.
-        for label in CLASSES:
-            for kind, prior in ("sum", "nu"), ("count", "eta"):
-                learned = seen[f"{label}_{kind}"][-1] + seen[f"{label}_{prior}"][-1]
-                priors[f"{label}_{prior}"] = learned.ravel()
-
-    rates = np.concatenate(history)
+    learner = learning_circuit(circuit)
+    # A gate opens only once an image's responses have settled, so their steady state is all that
+    # the integrators ever see.
+    frames = []
+    for lessons in _by_size(front.inputs[0], target, null):
+        shown = [_gated({front.inputs[0].name: image}) for _, image in lessons]
+        settled = sweep(learner, shown, _TOTALS)
+        for k, (label, _) in enumerate(lessons):
+            totals = {name: settled[name][k].reshape(-1, 1, 1) for name in _TOTALS}
+            frames += [_gated(totals, label), _gated(totals)]
+    step = settling_step(front)
+    seen = simulate(
+        _integrators(learner), Frames(frames, step), record=learner.outputs, sample=2 * step
+    )
+    rates = np.stack([seen.flat(name)[1:, :, 0] for name in learner.outputs], axis=1)
     taught = circuit.replace(learning=[r for r in circuit.learning if r is not rule])
     for pool, rate in zip((rule.target, rule.null), rates[-1], strict=True):
         taught = taught.with_parameters(pool, a=rate)
     alphas = rates ** (1 / rule.beta)
     return Exposure(taught, alphas[-1, 0], alphas[-1, 1], alphas)
+
+
+def _gated(inputs: dict[str, Any], label: str | None = None) -> dict[str, Any]:
+    return {**inputs, **{f"{c}_gate": float(c == label) for c in CLASSES}}
+
+
+def _integrators(learner: Circuit) -> Circuit:
+    """The part that learns, with an image's totals as inputs, so that it serves every size."""
+    front = set(learner.upstream(_TOTALS))
+    totals = [Input(name, "signal", channels=learner.channels[name]) for name in _TOTALS]
+    kept = [name for name in learner.upstream(learner.outputs) if name not in front]
+    return learner.replace(
+        inputs=[*totals, *(i for i in learner.inputs if i.name in kept)],
+        populations=[p for p in learner.populations if p.name in kept],
+        projections=[p for p in learner.projections if p.target in kept],
+    )
 
 
 def _by_size(source: Input, *classes: Iterable[Any]) -> list[list[tuple[str, Any]]]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeGuard
+
+import numpy as np
 
 from v1circuits.backends.time import Inputs, Movie
 from v1circuits.errors import ImageError, LimitError, V1CircuitsError
@@ -37,8 +40,9 @@ class Frames:
     ----------
     frames : iterable, ndarray or path
         Stimuli of one size: a list, an array whose first axis is time, a folder or a video.
-    interval : float, optional
-        How long each is shown, in ms. By default a video's own, and otherwise 40.
+    interval : float or sequence of float, optional
+        How long each is shown, in ms: one time for all, or one for each. By default a video's or
+        an animation's own times, and otherwise 40.
     loop : bool
         After the last frame, start again. By default the last one stays.
 
@@ -49,18 +53,25 @@ class Frames:
     """
 
     frames: Any
-    interval: float | None = None
+    interval: float | Sequence[float] | np.ndarray | None = None
     loop: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.frames, Iterable | os.PathLike):
             given = f"{self.frames!r:.60}"
             raise ImageError(f"frames must be a list, an array, a folder or a video, not {given}")
-        interval = self.interval
-        if interval is None:
-            rate = video.frame_rate(self.frames) if _is_path(self.frames) else video.DEFAULT_RATE
-            interval = float(1000 / rate)
-        object.__setattr__(self, "interval", positive("the frames' interval", interval))
+        interval: Any = self.interval
+        if interval is None and _is_path(self.frames):
+            interval = video.frame_durations(self.frames)
+            if np.allclose(interval, interval[0], rtol=1e-9, atol=0):
+                interval = interval[0]
+        elif interval is None:
+            interval = float(1000 / video.DEFAULT_RATE)
+        if (isinstance(interval, Sequence) and not isinstance(interval, str)) or np.ndim(interval):
+            interval = tuple(positive("each frame's interval", time) for time in interval)
+        else:
+            interval = positive("the frames' interval", interval)
+        object.__setattr__(self, "interval", interval)
 
     def __iter__(self) -> Iterator[Any]:
         return video.read_frames(self.frames) if _is_path(self.frames) else iter(self.frames)
@@ -94,4 +105,13 @@ def encode(circuit: Circuit, stimulus: Any) -> Movie:
             )
     if not frames:
         raise ImageError("the sequence has no frames")
-    return Movie(frames, stimulus.interval, stimulus.loop)
+    times: Any = stimulus.interval
+    if not isinstance(times, tuple):
+        return Movie(frames, times, stimulus.loop)
+    if len(times) != len(frames):
+        raise ImageError(
+            f"there are {len(frames):,} frames, but {len(times):,} intervals: give one time for "
+            "all, or one for each"
+        )
+    ends = tuple(itertools.accumulate(times))
+    return Movie(frames, ends[-1] / len(ends), stimulus.loop, ends)

@@ -50,13 +50,14 @@ def simulate(
         Run for this many ms from the stimulus's onset. Frames run to their end by default.
     **options
         ``dt``
-            The longest step in ms. By default a tenth of the shortest tau, or a fiftieth in a loop.
+            The longest step in ms. Steps are always as short as it takes to keep a time course
+            within 0.1% of each population's range.
         ``sample``
             The time between samples, 1 ms by default.
         ``noise``
             Standard deviations by population name, of Gaussian noise in each cell's rate.
         ``seed``
-            For the noise, 0 by default.
+            For the noise. By default a fresh one is drawn, and kept in the result's ``info``.
         ``blank``
             The stimulus that it rests on before the onset: by default mid grey, or a zero signal.
             "first" is its own first frame. With False, every rate starts at 0.
@@ -89,7 +90,7 @@ def simulate(
         "fingerprint": circuit.fingerprint(),
         "backend": backend.name,
         "pictures": [i.name for i in circuit.inputs if i.encoding in ("grey", "rgb")],
-        "dt": timing.dt if timing and backend.dynamic else None,
+        "dt": request.dt if backend.dynamic else None,
         "noise": request.noise,
         "seed": request.seed,
     }
@@ -127,7 +128,7 @@ def sweep(
     -------
     Sweep
         Maps each population to an array on (stimulus, cell), or on (stimulus, time, cell) with the
-        times in its ``time``.
+        times in its ``time``. Its ``seed`` repeats the noise.
 
     Examples
     --------
@@ -141,7 +142,9 @@ def sweep(
     backend, strict = get_backend(backend), options.pop("strict", True)
     request = make_request(backend, circuit, stimuli, cells, duration, **options)
     rates, timing = _run(backend, request, strict), backend.timing(request)
-    return Sweep(rates, timing.times) if timing else Sweep({n: r[:, 0] for n, r in rates.items()})
+    if timing:
+        return Sweep(rates, timing.times, request.seed)
+    return Sweep({name: values[:, 0] for name, values in rates.items()}, seed=request.seed)
 
 
 def _run(backend: Backend, request: Request, strict: bool) -> dict[str, np.ndarray]:
@@ -247,7 +250,7 @@ def build(
     record : mapping, str or list of str, optional
         Only what these cells depend on is built. As `sweep`'s `cells`.
     dt : float
-        The step, in ms.
+        The clock's step, in ms. Within it, the rates take as many steps as their accuracy needs.
     name : str, optional
         Starts each object's name. By default it is new for each call.
     **options

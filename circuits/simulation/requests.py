@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -35,7 +36,7 @@ def make_request(
     dt: float | None = None,
     sample: float | None = None,
     noise: Mapping[str, float] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     blank: Any = None,
     max_memory: float | None = None,
     **others: Any,
@@ -44,12 +45,14 @@ def make_request(
     for option in others:
         options = ("dt", "sample", "noise", "seed", "blank", "max_memory", "strict")
         raise V1CircuitsError(unknown("option", option, (*options, "duration", "record")))
-    if not isinstance(seed, int | np.integer) or seed < 0:
+    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
         raise V1CircuitsError(f"seed must be a whole number, 0 or more, not {seed!r:.60}")
     if max_memory is not None and not (isinstance(max_memory, Real) and float(max_memory) > 0):
         raise V1CircuitsError(f"max_memory must be a number of bytes, not {max_memory!r:.60}")
     circuit = get_circuit(circuit)
     noise = _noise(circuit, {} if noise is None else noise)
+    if seed is None:  # Few enough bits to pass through any reader of JSON
+        seed = secrets.randbits(53) if noise else 0
     movies = [encode(circuit, stimulus) for stimulus in stimuli]
     if not movies:
         raise ImageError("a sweep needs one stimulus or more")
@@ -58,7 +61,7 @@ def make_request(
         for k, frame in enumerate(movie.frames):
             label = f"frame {k} of " * bool(movie.interval) + f"stimulus {number}"
             check_shapes(frame, layouts, label)
-    length = max(len(movie.frames) * (movie.interval or 0) for movie in movies)
+    length = max(movie.length for movie in movies)
     request = Request(
         circuit,
         layouts,

@@ -227,13 +227,22 @@ class Sweep(dict[str, np.ndarray]):
         Each population's rates, on (stimulus, [time,] cell).
     time : ndarray, shape (time,), optional
         The time of each sample, in ms.
+    seed : int, optional
+        That of the noise.
 
     Attributes
     ----------
     time : ndarray or None
         The time of each sample in ms, or None for steady states.
+    seed : int or None
+        The seed that repeats its noise.
     """
 
-    def __init__(self, rates: Mapping[str, np.ndarray], time: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        rates: Mapping[str, np.ndarray],
+        time: np.ndarray | None = None,
+        seed: int | None = None,
+    ) -> None:
         super().__init__(rates)
-        self.time = time
+        self.time, self.seed = time, seed

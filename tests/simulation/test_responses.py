@@ -98,6 +98,29 @@ def test_the_command_applies_edits_and_writes_every_format(tmp_path):
     assert "already exists" in run(*arguments).output
 
 
+def test_the_command_tunes_a_trained_model_to_one_class(tmp_path):
+    images = np.random.default_rng(0).random((4, 40, 40))
+    vc.train(images, list("aabb"), "ec-llr", n_prototypes=8).save(tmp_path / "m.npz")
+    np.save(tmp_path / "in.npy", images[0])
+    arguments = "--tuned-to", "b", "-r", "c1", "-o", tmp_path
+    result = run(tmp_path / "m.npz", tmp_path / "in.npy", *arguments)
+    assert result.exit_code == 0, result.output
+    both = vc.simulate(tmp_path / "m.npz", images[0], "numpy", "c1")["c1"]
+    np.testing.assert_allclose(
+        Responses.load(tmp_path / "responses.npz")["c1"], both[4:], atol=1e-9
+    )
+
+
+def test_the_command_draws_a_seed_and_says_which(tmp_path):
+    arguments = "llr", "--size", 12, "-r", "llr", "--noise", "llr", 1, "-o", tmp_path, "--overwrite"
+    seeds = set()
+    for _ in range(2):
+        output = run(*arguments).output
+        seeds.add(seed := Responses.load(tmp_path / "responses.npz").info["seed"])
+        assert f"--seed {seed}" in output
+    assert len(seeds) == 2
+
+
 def test_the_command_estimates_without_an_output_folder():
     result = run("nll", "--pattern", "plaid", "--size", 20, "--estimate")
     assert "400 cells    nll" in result.output

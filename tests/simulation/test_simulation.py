@@ -95,16 +95,16 @@ def test_a_stack_a_list_and_a_folder_of_pictures_are_the_same_frames(tmp_path):
 def test_a_sweep_in_batches_equals_separate_simulations(monkeypatch, duration):
     circuit = vc.cell("enll", filters=None, pooling="max")
     signals = np.random.default_rng(0).normal(size=(5, 20))
-    runs = []
+    runs, options = [], {"duration": duration, "dt": 0.1}  # A batch shares its steps.
     run = brian2.Network.run
     monkeypatch.setattr(brian2.Network, "run", lambda *a, **k: runs.append(run(*a, **k)))
     monkeypatch.setattr(
         "v1circuits.backends.brian.backend._BATCH_SYNAPSES", 700
     )  # Two copies, so three rounds
-    swept = vc.sweep(circuit, signals, {"nll": [7, 3, 7], "complex": None}, duration=duration)
+    swept = vc.sweep(circuit, signals, {"nll": [7, 3, 7], "complex": None}, **options)
     assert len(runs) == 1
     for k, x in enumerate(signals):
-        alone = vc.simulate(circuit, x, duration=duration)
+        alone = vc.simulate(circuit, x, **options)
         np.testing.assert_allclose(swept["nll"][k], alone.flat("nll")[..., 0, [7, 3, 7]])
         np.testing.assert_allclose(swept["complex"][k], alone.flat("complex")[..., 0])
 
@@ -129,7 +129,7 @@ def test_a_loops_time_course_matches_an_ode_solver():
     target = target["filter"].ravel()
     exact = solve_ivp(slope, (0, 120), [0] * 16 + [0.09], t_eval=seen.time, rtol=1e-8).y[12:16].T
     assert exact.max() > 1.3 * exact[-1].max()  # an onset transient
-    np.testing.assert_allclose(seen.flat("simple")[..., 0], exact, atol=0.02 * exact.max())
+    np.testing.assert_allclose(seen.flat("simple")[..., 0], exact, atol=1e-3 * exact.max())
 
 
 def test_pruning_follows_a_loop_as_far_as_it_spreads():
@@ -145,8 +145,10 @@ def test_pruning_follows_a_loop_as_far_as_it_spreads():
 def test_a_loop_with_no_steady_state_is_refused_by_name():
     with pytest.raises(WiringError, match=r"loop a -> a .* 'a' run away"):
         vc.simulate(loop("x + s ** 2", s=excite("a")), [1.0])
-    with pytest.raises(WiringError, match="still changing after 5000 ms"):
+    with pytest.raises(WiringError, match="switch back and forth without end"):
         vc.simulate(loop("x - step(s - 0.5)", s=excite("a")), [1.0], dt=10)
+    with pytest.raises(WiringError, match="still changing after"):
+        vc.simulate(loop("x + s", s=excite("a")), [1.0])
 
 
 @pytest.mark.parametrize("duration", [None, 80])

@@ -38,7 +38,9 @@ class ArrayBackend(Backend):
         samples: dict[tuple[int, int], list[int]] = {}
         for number, movie in enumerate(request.movies):
             for sample, time in enumerate(times):
-                samples.setdefault((number, movie.frame_at(time + 1e-6)), []).append(sample)
+                samples.setdefault((number, movie.frame_at(time * (1 + 2e-11) + 1e-11)), []).append(
+                    sample
+                )
         shown, size = list(samples), self._batch_size(request)
         for first in range(0, len(shown), size):
             batch = shown[first : first + size]

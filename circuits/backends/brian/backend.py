@@ -11,7 +11,7 @@ from v1circuits.backends.base import Backend, Request
 from v1circuits.backends.brian.census import Census, census_of
 from v1circuits.backends.pruning import Pruning
 from v1circuits.backends.schedule import Schedule, Stage
-from v1circuits.backends.time import Timing
+from v1circuits.backends.time import Timing, noise_interval
 
 if TYPE_CHECKING:
     from v1circuits.backends.brian.network import BrianCircuit
@@ -27,23 +27,18 @@ class BrianBackend(Backend):
     name: ClassVar[str] = "brian2"
     dynamic: ClassVar[bool] = True
 
-    def _dt(self, request: Request) -> float:
-        if request.dt:
-            return request.dt
-        # A loop's feedback is one step old, so in time it is accurate only to first order.
-        steps = 50 if request.duration and request.circuit.loop() else 10
-        tau = min(population.tau for population in request.circuit.populations)
-        return min([tau / steps, *(movie.interval for movie in request.movies if movie.interval)])
-
     def timing(self, request: Request) -> Timing | None:
         if not request.duration:
             return None
-        return Timing.covering(request.duration, request.sample or 1.0, self._dt(request))
+        dt = request.dt or math.inf
+        if request.noise:
+            dt = min(dt, noise_interval(request.circuit))
+        return Timing.covering(request.duration, request.sample or 1.0, dt)
 
     def census(self, request: Request) -> Census:
         """The size of the network for one stimulus."""
         timing = self.timing(request)
-        return census_of(_pruned(request), samples=timing.samples if timing else 1)
+        return census_of(_pruned(request), 1, timing.samples if timing else 1)
 
     def run(self, request: Request) -> dict[str, np.ndarray]:
         pruning, timing, count = _pruned(request), self.timing(request), len(request.movies)
@@ -55,9 +50,7 @@ class BrianBackend(Backend):
         from v1circuits.backends.brian.session import run_sweep
 
         results = request.results(timing, np.float64)
-        dt = timing.dt if timing else self._dt(request)
-        sweep = request.movies, request.blanks, timing, results
-        run_sweep(pruning, *sweep, dt=dt, copies=copies, noise=request.noise, seed=request.seed)
+        run_sweep(request, pruning, timing, results, copies)
         return results
 
     def build(self, request: Request, prefix: str | None) -> BrianCircuit:
@@ -67,7 +60,7 @@ class BrianBackend(Backend):
 
         from v1circuits.backends.brian.session import at_rest
 
-        built = at_rest(pruning, self._dt(request), request.blanks, prefix)
+        built = at_rest(request, pruning, request.dt or 0.1, prefix)
         built.set_inputs(request.movies[0].frames[0])
         return built
 

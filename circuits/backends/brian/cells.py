@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,14 @@ from v1circuits.backends.pruning import Pruning, Reach
 from v1circuits.core.formula import count_of
 from v1circuits.spec.parts import Population
 
-# Both solve tau dr/dt = -r + drive exactly over one step, so no dt makes them diverge. The first
-# takes the drive as constant, as that from a frame is. The second takes it as linear between its
-# last two values, which makes a chain of populations accurate to second order in dt.
-_HELD = """
-_decay = exp(-dt / tau)
-r = _decay * r + (1 - _decay) * (drive{noise})
-"""
-_RAMPED = """
-_decay = exp(-dt / tau)
-_lag = (1 - _decay) * tau / dt
-_drive = drive
-r = _decay * r + (1 - _lag) * _drive + (_lag - _decay) * last_drive{noise}
-last_drive = _drive
-"""
+
+def _method(*_: Any, **__: Any) -> str:
+    """Stands for an integration method. It keeps the drive, for `stepping` to use."""
+    return "goal = drive"
 
 
-@cache
-def _method(code: str) -> Any:
-    """An integration method, as Brian2 calls one. It keeps each that it meets, so there are few."""
-    return lambda *_, **__: code
+def _noisy_method(*_: Any, **__: Any) -> str:
+    return "goal = drive + noise"
 
 
 class Equations:
@@ -54,7 +41,7 @@ class Equations:
                 value = np.ravel(value)[channels % np.size(value)]
             symbols[name] = self._constant(f"p_{name}_v", value)
 
-        lines = ["dr/dt = (drive - r) / tau : 1", "tau : second (shared)"]
+        lines = ["dr/dt = (drive - r) / tau : 1", "tau : second (shared)", "goal : 1"]
         for name in population.inputs:
             terms, divisors, count = "", "", np.zeros(1)
             for k, (projection, reach) in enumerate(zip(afferents, reaches, strict=True)):
@@ -81,13 +68,7 @@ class Equations:
                 symbols[count_of(name)] = self._constant(f"n_{name}_v", count)
         lines.append(f"drive = {population.drive.to_brian2(symbols)} : 1")
         lines += [f"{name} : 1 (constant)" for name in self.arrays] + ["noise : 1"] * noisy
-
-        inputs = {i.name for i in pruning.circuit.inputs}
-        if not afferents or any(projection.source in inputs for projection in afferents):
-            self.method = _method(_HELD.format(noise=" + noise" * noisy))
-        else:
-            self.method = _method(_RAMPED.format(noise=" + (1 - _decay) * noise" * noisy))
-            lines.append("last_drive : 1")
+        self.method = _noisy_method if noisy else _method
         self.equations = "\n".join(lines)
 
     def _constant(self, symbol: str, values: Any) -> str:

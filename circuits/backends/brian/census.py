@@ -11,6 +11,7 @@ from v1circuits.errors import LimitError
 _MAX_INDEX = 2**31 - 1  # Brian2's indices are int32.
 _BYTES_PER_SYNAPSE = {"sum": 18, "mean": 10, "max": 56}
 _BYTES_PER_CELL = 48
+_BYTES_PER_STEPPED_CELL = 160
 _BYTES_PER_AFFERENT = 24
 _BYTES_PER_LISTED = 80
 
@@ -87,6 +88,8 @@ def census_of(pruning: Pruning, copies: int = 1, samples: int = 1) -> Census:
         afferents = pruning.circuit.afferents(name)
         total += cells[name] * (_BYTES_PER_CELL + _BYTES_PER_AFFERENT * len(afferents))
         total += sum(synapses[p.name] * _BYTES_PER_SYNAPSE[p.reduction] for p in afferents)
+    if samples > copies or pruning.circuit.loop(pruning.order):
+        total += sum(cells.values()) * _BYTES_PER_STEPPED_CELL
     for name, wanted in pruning.wanted.items():
         total += 8 * samples * (pruning.layouts[name].size if wanted is None else len(wanted))
     return Census(cells, synapses, total, pruning.exact)

@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
@@ -100,41 +100,41 @@ def values(group: Any, variable: str = "r") -> np.ndarray:
     return group.variables[variable].get_value()
 
 
-def has_variable(group: Any, variable: str) -> bool:
-    return variable in group.variables
-
-
 def on_runtime_device() -> bool:
     return brian2.get_device() is brian2.devices.all_devices["runtime"]
 
 
-def sums_on_demand(synapses: Any) -> list[Callable[[], None]]:
-    """Take some Synapses' sums out of the schedule, and give the functions that update them."""
-    updaters = list(synapses.summed_updaters.values())
-    for updater in updaters:
-        updater.before_run({})
-        updater.active = False
-    return [updater.run for updater in updaters]
+def sums(synapses: Any) -> list[Any]:
+    """The objects whose ``run`` updates some Synapses' summed variables."""
+    return list(synapses.summed_updaters.values())
 
 
-def stepper(objects: Iterable[Any]) -> Callable[[], None]:
-    """A function that takes one step outside any Network, since an object may only run in one."""
-    schedule = brian2.Network(objects).sorted_objects
-    for member in schedule:
-        member.before_run({})
-
-    def step() -> None:
-        for member in schedule:
-            member.run()
-
-    return step
+def unschedule(objects: Iterable[Any]) -> None:
+    """Keep a Network from running these objects' code, which is then run on demand."""
+    for member in objects:
+        for runner in member.contained_objects:
+            runner.active = False
 
 
-def part_of(group: Any, cells: slice) -> Any:
-    """A subgroup, which would come one place later, so that its sums tied with the cells."""
-    subgroup = group[cells]
-    subgroup.order -= 1
-    return subgroup
+def prepare(runners: Iterable[Any]) -> None:
+    """Generate code outside any Network, since an object may only ever run in one."""
+    for runner in runners:
+        runner.before_run({})
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C raise at once. Brian2's handler would wait for the end of the step."""
+    handler = signal.getsignal(signal.SIGINT)
+    theirs = getattr(handler, "__module__", "").startswith("brian2")
+    if not theirs or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def connect(synapses: Any, pre: np.ndarray, post: np.ndarray) -> None:

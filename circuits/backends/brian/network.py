@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,6 @@ from v1circuits.errors import WiringError
 from v1circuits.geometry import Synapses
 from v1circuits.spec.parts import Projection
 
-#: Places in Brian2's schedule for each population: one for each level of a max tree, and its own.
-_SLOTS = 20
 #: The inputs of each cell in a max tree.
 ARITY = 4
 _MAX_CELL = """
@@ -29,10 +27,11 @@ syn3 : 1
 """
 
 
-class BrianCircuit:
+class BrianCircuit(brian2.BrianObject):  # type: ignore[name-defined]
     """A circuit as Brian2 objects, which ``brian2.Network(built.objects, ...)`` takes.
 
-    Each population's sources come before it in the schedule, so no step lags a layer.
+    ``brian2.run`` finds it as it finds any Brian2 object. A Network that has only some of its
+    objects refuses to run.
 
     Attributes
     ----------
@@ -41,10 +40,13 @@ class BrianCircuit:
     synapses : dict of str to list of Synapses
         Each projection's. A large or max projection has several.
     objects : list
-        All of those, and the relay cells of max trees and shared pools.
+        All of those, the relay cells of max trees and shared pools, and the operation that steps
+        them together.
     clock : Clock
         The one that they share.
     """
+
+    add_to_magic_network = True
 
     def __init__(
         self,
@@ -57,7 +59,9 @@ class BrianCircuit:
         if not internals.on_runtime_device():
             raise WiringError("circuits run on Brian2's runtime device: call set_device('runtime')")
         self.pruning, self.copies, self._prefix = pruning, copies, prefix
-        self.clock = brian2.Clock(dt * brian2.ms, name=f"{prefix}_clock")
+        clock = brian2.Clock(dt * brian2.ms, name=f"{prefix}_clock")
+        super().__init__(clock=clock, name=f"{prefix}_circuit")
+        internals.unwatched(self)
         self.objects: list[Any] = []
         self.subgroups: list[Any] = []
         self.groups: dict[str, Any] = {}
@@ -69,8 +73,8 @@ class BrianCircuit:
             name: list(map(pruning.reach, pruning.circuit.afferents(name)))
             for name in pruning.order
         }
-        for rank, name in enumerate(pruning.order):
-            self._add_population(name, reaches[name], name in noisy, (rank + 1) * _SLOTS)
+        for name in pruning.order:
+            self._add_population(name, reaches[name], name in noisy)
         for name in pruning.order:
             for k, projection in enumerate(pruning.circuit.afferents(name)):
                 self._add_projection(projection, reaches[name][k], f"syn{k}")
@@ -126,11 +130,19 @@ class BrianCircuit:
             flat = inputs[name].ravel()
             self.rates(name)[:, copy] = flat if whole else flat[self.cells(name)]
 
-    def _group(self, label: str, size: int, equations: str, order: int, **options: Any) -> Any:
+    def step_with(self, tick: Callable[[], None]) -> None:
+        name = f"{self._prefix}_step"
+        step = brian2.NetworkOperation(lambda: tick(), clock=self.clock, when="groups", name=name)
+        # Brian2 then refuses a Network in which some cells would never move.
+        for member in self.objects:
+            member.add_dependency(step)
+            step.add_dependency(member)
+        self.objects.append(internals.unwatched(step))
+        self.contained_objects.extend(self.objects)
+
+    def _group(self, label: str, size: int, equations: str, **options: Any) -> Any:
         """Add a NeuronGroup of `size` cells in each copy."""
-        group = brian2.NeuronGroup(
-            size * self.copies, equations, order=order, **self._options(label, **options)
-        )
+        group = brian2.NeuronGroup(size * self.copies, equations, **self._options(label, **options))
         self.objects.append(internals.unwatched(group))
         return group
 
@@ -144,16 +156,16 @@ class BrianCircuit:
             **options,
         }
 
-    def _add_population(self, name: str, reaches: list[Reach], noisy: bool, order: int) -> None:
+    def _add_population(self, name: str, reaches: list[Reach], noisy: bool) -> None:
         size = self.pruning.size(name)
         population = None if name in self._inputs else self.pruning.circuit.population(name)
         if population is None or population.clamp is not None:
-            self.groups[name] = self._group(name, size, "r : 1", order)
+            self.groups[name] = self._group(name, size, "r : 1")
             self.rates(name)[:] = 0 if population is None else population.clamp
             return
         model = Equations(self.pruning, population, reaches, noisy)
         group = self.groups[name] = self._group(
-            name, size, model.equations, order, namespace=model.constants, method=model.method
+            name, size, model.equations, namespace=model.constants, method=model.method
         )
         self.taus[name] = population.tau
         values(group, "tau")[:] = population.tau / 1000
@@ -174,13 +186,13 @@ class BrianCircuit:
 
         size = len(reach.cells)
         if projection.reduction == "max" and reach.fan_in.max() > 1:
-            source, last = self._add_max_tree(source, listed(slice(None)), target, made)
+            source, last = self._add_max_tree(source, listed(slice(None)), made)
             pre = np.full(size, -1)
             pre[last] = np.arange(len(last))
         else:
             into = target, variable
             if reach.spread is not None:  # One relay sums for all the cells that share it.
-                into = self._group("relay", size, "r : 1", target.order - 1), "r"
+                into = self._group("relay", size, "r : 1"), "r"
             for block in reach.blocks(self.copies):
                 self._connect(source, *into, listed(block), made, block)
             if reach.spread is None:
@@ -192,21 +204,20 @@ class BrianCircuit:
         )
 
     def _add_max_tree(
-        self, source: Any, found: Synapses, target: Any, made: list[Any]
+        self, source: Any, found: Synapses, made: list[Any]
     ) -> tuple[Any, np.ndarray]:
         """Cells with no lag, each the max of `ARITY` below. Gives the top group and its owners."""
         pre = found.pre[np.argsort(found.post, kind="stable")]
         counts = np.bincount(found.post)
         owners = np.flatnonzero(counts)
-        counts, order = counts[owners], target.order - _SLOTS + 1
+        counts = counts[owners]
         while counts.max() > 1:
             stops, counts_above = np.cumsum(counts), -(-counts // ARITY)
             owner = np.arange(len(counts)).repeat(counts_above)
             post = np.arange(len(owner))
             rank = post - (np.cumsum(counts_above) - counts_above)[owner]
             first = (stops - counts)[owner] + ARITY * rank
-            order += 1
-            level = self._group("max", len(post), _MAX_CELL, order)
+            level = self._group("max", len(post), _MAX_CELL)
             for k in range(ARITY):  # A cell with too few inputs reads its last one again.
                 inputs = pre[np.minimum(first + k, stops[owner] - 1)]
                 self._connect(source, level, f"syn{k}", _plain(post, inputs), made)
@@ -227,7 +238,7 @@ class BrianCircuit:
             return
         if block is not None and (block.stop - block.start) * self.copies < len(target):
             cells = slice(block.start * self.copies, block.stop * self.copies)
-            target = internals.part_of(target, cells)
+            target = target[cells]
             self.subgroups.append(target)
         term, arrays = "r_pre", {}
         if found.centre is not None:

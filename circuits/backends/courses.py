@@ -1,0 +1,322 @@
+"""The rules of time, for any backend that has dynamics.
+
+- A time course is within `ACCURACY` of each recorded population's range, or is an error. Errors
+  that are small in each step can grow, so it is run again in shorter steps until two runs agree.
+- A steady state is where the time course from rest ends.
+- Rest is where the time course from silence ends, on the blank. A loop that has no such end, as an
+  oscillator has not, is silent at rest.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from v1circuits.backends.stepping import Block, NoSolution, Stepper, System, blocks_of, name_of
+from v1circuits.backends.time import MAX_STEPS, Inputs, Movie, Timing, onsets
+from v1circuits.errors import LimitError, WiringError
+
+#: The error of a time course, as a share of each population's range.
+ACCURACY = 1e-3
+#: A loop has settled when every drive is this near its rate, relative to the rate.
+SETTLED = 1e-10
+
+#: The error of one step, in each run in turn. Each run also halves the steps of the last.
+_TOLERANCES = (5e-4, 2.5e-4, 4e-5, 5e-6, 6e-7, 8e-8, 1e-8)
+#: Across a jump in a drive, the finer run's error can be 2.3 times the difference.
+_AGREEMENT = 0.4 * ACCURACY
+#: A loop has no steady state if it circles no nearer to one while its steps double, from this many.
+_PATIENCE = 250
+_MAX_SETTLING_STEPS = 200_000
+
+Rates = dict[str, np.ndarray]
+
+
+class Subject(System, Protocol):
+    """A system that is shown stimuli."""
+
+    def show(self, inputs: Mapping[int, Inputs]) -> None:
+        """Give some copies, by number, their stimuli."""
+
+    def disturb(self, name: str, noise: np.ndarray | float) -> None:
+        """Add this to a population's drive, until the next call."""
+
+    def held(self, name: str) -> np.ndarray:
+        """The rates of an input or a clamped population."""
+
+
+class Experiment:
+    """Finds a subject's steady states and time courses.
+
+    Parameters
+    ----------
+    subject : Subject
+    recorded : mapping of str to ndarray or slice
+        The cells to keep, by their places in the subject.
+    noise : mapping of str to float
+        Standard deviations, for populations that the subject has.
+    seed : int
+    longest : float, optional
+        The longest step, in ms.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        recorded: Mapping[str, np.ndarray | slice],
+        noise: Mapping[str, float],
+        seed: int = 0,
+        longest: float | None = None,
+    ) -> None:
+        self.subject, self.recorded, self.noise, self.seed = subject, recorded, noise, seed
+        self.longest = longest or math.inf
+        self.blocks = blocks_of(subject.circuit, subject.taus)
+        self._looped = any(block.looped for block in self.blocks)
+        self._rested: tuple[list[int], Rates] | None = None
+
+    def sweep(
+        self,
+        movies: Sequence[Movie],
+        blanks: Sequence[Inputs] | None,
+        timing: Timing | None,
+        results: Mapping[str, np.ndarray],
+    ) -> None:
+        """Fill `results`, on (stimulus, sample, cell), with one stimulus in each copy at a time."""
+        for first in range(0, len(movies), self.subject.copies):
+            # Spare copies repeat the last stimulus.
+            numbers = np.minimum(first + np.arange(self.subject.copies), len(movies) - 1)
+            batch, rates = [movies[k] for k in numbers], {}
+            rows = {name: result[first : first + len(batch)] for name, result in results.items()}
+            if timing or self._looped:
+                rates = self.rest(blanks and [blanks[k] for k in numbers])
+            if timing:
+                self._record(rows, rates)
+                self._course(batch, rates, timing, rows, [self.seed, first])
+                continue
+            rng = np.random.default_rng([self.seed, first])
+            self._show({copy: movie.frames[0] for copy, movie in enumerate(batch)}, rng)
+            self._disturb(rng, None)
+            self._record(rows, self._steady(rates))
+
+    def rest(self, blanks: Sequence[Inputs] | None) -> Rates:
+        """The rates before the onset. With no blanks, every cell is silent."""
+        subject = self.subject
+        silence = {name: np.zeros((size, subject.copies)) for name, size in subject.sizes.items()}
+        for name in self.noise.keys() & subject.taus.keys():
+            subject.disturb(name, 0.0)
+        if blanks is None:
+            return silence
+        subject.show(dict(enumerate(blanks)))
+        if not self._looped:
+            return self._steady(silence)
+        key = [id(blank) for blank in blanks]
+        if self._rested is None or self._rested[0] != key:
+            self._rested = key, self._rest_with_loops(blanks, silence)
+        return self._rested[1]
+
+    def _rest_with_loops(self, blanks: Sequence[Inputs], silence: Rates) -> Rates:
+        silent: set[str] = set()
+        while True:
+            try:
+                return self._steady(silence, silent)
+            except NoSolution as error:
+                if not any(block.looped and block.names == error.names for block in self.blocks):
+                    raise
+                silent.update(error.names)
+            if any(blank is not blanks[0] for blank in blanks):
+                break
+        # A loop may settle on some of the blanks, which must not depend on the others.
+        alone = [self.rest([blank] * len(blanks)) for blank in blanks]
+        self.subject.show(dict(enumerate(blanks)))
+        return {name: np.stack([rates[name][:, 0] for rates in alone], 1) for name in silence}
+
+    def _record(self, rows: Mapping[str, np.ndarray], rates: Rates) -> None:
+        for name, result in rows.items():
+            now = rates[name] if name in rates else self.subject.held(name)
+            result[:, 0] = now[self.recorded[name], : len(result)].T
+
+    def _show(self, frames: Mapping[int, Inputs], rng: np.random.Generator) -> None:
+        def noisy(name: str, rates: np.ndarray) -> np.ndarray:
+            return rng.normal(rates, self.noise[name]) if name in self.noise else rates
+
+        self.subject.show({k: {n: noisy(n, x) for n, x in f.items()} for k, f in frames.items()})
+
+    def _disturb(self, rng: np.random.Generator, held: float | None) -> None:
+        """Draw noise that gives each rate its deviation, if each draw is `held` so many ms."""
+        subject = self.subject
+        for name, deviation in self.noise.items():
+            if name in subject.taus:
+                gain = math.tanh(held / subject.taus[name] / 2) ** -0.5 if held else 1
+                shape = subject.sizes[name], subject.copies
+                subject.disturb(name, rng.normal(0, gain * deviation, shape))
+
+    def _refine(
+        self, blocks: Sequence[Block], start: Rates, run: Callable[[Stepper, _Mesh], np.ndarray]
+    ) -> Stepper:
+        """Run until two runs agree. `run` says how far each population is from the last run's."""
+        ranges, mesh = None, _Mesh()
+        for tolerance in _TOLERANCES:
+            # The first run is never the result, and the second halves its steps.
+            stepper = Stepper(self.subject, blocks, start, tolerance, ranges, 2 * self.longest)
+            differences = run(stepper, mesh)
+            excess = differences / (_AGREEMENT * stepper.ranges + 100 * stepper.noise)
+            if ranges is not None and excess.max() <= 1:
+                return stepper
+            ranges, mesh = stepper.ranges, _Mesh(mesh)
+        name = stepper.names[excess.max(axis=1).argmax()]
+        raise WiringError(
+            f"the rates of {name!r} in circuit {self.subject.circuit.name!r} cannot be found to "
+            f"within {ACCURACY:.1%} of their range, since they change however short the steps: the "
+            "circuit is chaotic, is balanced between two outcomes, or divides by a rate that "
+            "reaches 0. Try a shorter duration, or another blank"
+        )
+
+    def _steady(self, start: Rates, silent: Collection[str] = ()) -> Rates:
+        """Only what feeds a loop can change where it ends, so the rest just takes its drive."""
+        blocks, rates = [b for b in self.blocks if b.names[0] not in silent], dict(start)
+        loops = [block.names[0] for block in blocks if block.looped]
+        feeding = set(self.subject.circuit.upstream(loops))
+        if loops:
+            ends: list[np.ndarray] = []
+
+            def run(stepper: Stepper, mesh: _Mesh) -> np.ndarray:
+                self._settle(stepper, mesh)
+                ends[:] = *ends[-1:], stepper.state.copy()
+                return stepper.peaks(ends[-1] - ends[0])
+
+            stepper = self._refine([b for b in blocks if b.names[0] in feeding], start, run)
+            rates |= {name: ends[-1][span] for name, span in stepper.spans.items()}
+        for block in blocks:
+            if not block.looped:
+                rates[block.names[0]] = self.subject.drive(block.names[0], rates).copy()
+        return rates
+
+    def _settle(self, stepper: Stepper, mesh: _Mesh) -> None:
+        stepper.restart()
+        calm, check = 0, _PATIENCE + 2 * mesh.guided
+        before, recent = np.full_like(stepper.ranges, np.inf), np.zeros_like(stepper.ranges)
+        slowest = max(self.subject.taus[name] for name in stepper.names)
+        last = mark = stepper.state.copy()
+        travelled = np.zeros_like(last)
+        for _ in mesh.follow(stepper, 1e12 * slowest):
+            sizes = np.abs(stepper.state) + stepper.spread(1e-4 * stepper.peaks(stepper.state))
+            gaps, moves = np.abs(stepper.gaps), np.abs(stepper.state - last)
+            # An integrator's gap is in the end small beside its rate, but it never stops.
+            moving = np.maximum(gaps, 1e-4 * moves) > SETTLED * sizes + stepper.spread(
+                stepper.noise
+            )
+            calm, last = 0 if moving.any() else calm + 1, stepper.state.copy()
+            if calm > 1:
+                return
+            recent = np.maximum(recent, stepper.peaks(gaps * moving))
+            travelled += moves
+            if stepper.steps >= check and stepper.time > 50 * slowest:
+                circling = moving & (travelled > 8 * np.abs(last - mark))
+                if (circling := circling & stepper.spread(recent > 0.98 * before)).any():
+                    moving = circling
+                    break
+                before, recent, check = recent, np.zeros_like(recent), 2 * stepper.steps
+                mark, travelled = last, np.zeros_like(last)
+            if stepper.steps > _MAX_SETTLING_STEPS:
+                raise LimitError(
+                    f"circuit {self.subject.circuit.name!r} has not settled after the limit of "
+                    f"{_MAX_SETTLING_STEPS:,} steps, or {stepper.time:.3g} ms: give a duration, "
+                    "and blank=False"
+                )
+        unsettled = (
+            b for b in stepper.blocks if any(moving[stepper.spans[n]].any() for n in b.names)
+        )
+        block = min(unsettled, key=lambda block: not block.looped, default=stepper.blocks[-1])
+        raise NoSolution(
+            f"{name_of(self.subject.circuit, block)} reaches no steady state: it is still changing "
+            f"after {stepper.time:.3g} ms. Give a duration to see its time course",
+            block.names,
+        )
+
+    def _course(
+        self,
+        movies: Sequence[Movie],
+        start: Rates,
+        timing: Timing,
+        rows: Mapping[str, np.ndarray],
+        seed: Sequence[int],
+    ) -> None:
+        times, duration = timing.times, float(timing.times[-1])
+        held = timing.dt if self.noise.keys() & self.subject.taus.keys() else None
+        edges = [*onsets(movies, duration, held).tolist(), duration]
+        for result in rows.values():
+            result[:, 1:] = 0
+
+        def stretches() -> Iterator[tuple[float, float]]:
+            """Set up each time in which nothing changes. Every run gets the same noise."""
+            rng, shown, drawn = np.random.default_rng(seed), [-1] * len(movies), -1
+            for begin, end in itertools.pairwise(edges):
+                middle = (begin + end) / 2
+                frames = [movie.frame_at(middle) for movie in movies]
+                if fresh := [copy for copy, k in enumerate(frames) if k != shown[copy]]:
+                    self._show({copy: movies[copy].frames[frames[copy]] for copy in fresh}, rng)
+                if held and middle // held != drawn:
+                    self._disturb(rng, held)
+                    drawn = int(middle // held)
+                shown = frames
+                first, last = np.searchsorted(times, [begin + 1e-9, end + 1e-9])
+                for name in rows.keys() - self.subject.taus.keys():
+                    now = self.subject.held(name)[self.recorded[name], : len(rows[name])]
+                    rows[name][:, first:last] = now.T[:, None]
+                yield begin, end
+
+        def run(stepper: Stepper, mesh: _Mesh) -> np.ndarray:
+            differences, first = np.zeros_like(stepper.ranges), 1
+            tolerance, memory = stepper.tolerance, 2 * max(self.subject.taus.values())
+            if not self._looped:
+                stepper.averaged = np.array([name not in rows for name in stepper.names])
+            for begin, end in stretches():
+                stepper.restart()
+                for _ in mesh.follow(stepper, end - begin):
+                    last = int(np.searchsorted(times, (begin + stepper.time) * (1 + 1e-12) + 1e-12))
+                    for name in filter(stepper.__contains__, rows) if last > first else ():
+                        old = rows[name][:, first:last]
+                        new = stepper.within(name, self.recorded[name], times[first:last] - begin)
+                        new = new.transpose(2, 0, 1)[: len(old)]
+                        worst = differences[stepper.rows[name], : len(old)]
+                        np.fmax(worst, np.fmax.reduce(np.abs(new - old), axis=(1, 2)), out=worst)
+                        old[:] = new
+                    first = max(first, last)
+                    if not self._looped and first < len(times):
+                        # With no loop, an error fades before a sample that is far ahead.
+                        wait = times[first] - begin - stepper.time - 3 * stepper.length
+                        stepper.tolerance = tolerance * math.exp(min(max(wait / memory, 0), 6))
+                    if stepper.steps > 2 * MAX_STEPS:
+                        raise LimitError(
+                            f"an accurate time course is past the limit of {MAX_STEPS:,} steps: "
+                            "shorten the duration"
+                        )
+            return differences
+
+        if self.blocks:
+            self._refine(self.blocks, start, run)
+        else:
+            list(stretches())
+
+
+class _Mesh:
+    """The steps of one run, which the next run halves."""
+
+    def __init__(self, coarser: _Mesh | None = None) -> None:
+        self._taken: list[list[float]] = []
+        self._coarser = iter(coarser._taken if coarser else ())
+        #: How many steps the last run took.
+        self.guided: int = sum(map(len, coarser._taken)) if coarser else 0
+
+    def follow(self, stepper: Stepper, end: float) -> Iterator[None]:
+        """Step through the next stretch of time."""
+        steps = itertools.pairwise([0.0, *next(self._coarser, ())])
+        self._taken.append([])
+        for stop in [*(time for a, b in steps for time in ((a + b) / 2, b)), end]:
+            for _ in stepper.until(stop):
+                self._taken[-1].append(stepper.time)
+                yield
