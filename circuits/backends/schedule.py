@@ -61,7 +61,7 @@ class Schedule:
     def __repr__(self) -> str:
         lines = [self.title]
         for name, cells, method, inputs, fused in self.stages:
-            lines.append(f"{name}: {cells:,} cell{'s' * (cells != 1)}, by {method}")
+            lines.append(f"{name}: {cells:,} cell{'s' * (cells != 1)}; formula: {method}")
             details = [f"{source}: {how}" for source, how in inputs.items()]
             for text in details + [f"fused: {', '.join(dict.fromkeys(fused))}"] * bool(fused):
                 lines += textwrap.wrap(text, 96, initial_indent="  ", subsequent_indent=" " * 6)

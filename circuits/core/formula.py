@@ -47,7 +47,8 @@ DEFINITIONS = {
     "xlogx": "x * log(maximum(x, 1e-37))",
 }
 FUNCTIONS = (*PRIMITIVES, *DEFINITIONS, "count")
-_INCREASING = {"sqrt", "exp", "log", "log1p", "tanh", "step", "rectify", "sigmoid", "softplus"}
+_PARTIAL = ("sqrt", "log", "log1p")
+_INCREASING = {*_PARTIAL, "exp", "tanh", "step", "rectify", "sigmoid", "softplus"}
 
 #: Operators by their names in the array API standard.
 _OPERATORS = {
@@ -123,7 +124,7 @@ class Formula:
     def trend(self, name: str, parameters: Mapping[str, Any]) -> int | None:
         """1 if it provably never falls as `name` rises, -1 if it never rises, 0 if it is constant.
 
-        None says that nothing could be proved.
+        None says that nothing could be proved. Where it is NaN, it is so at all lower values too.
         """
         return _trend(self.tree, name, parameters)
 
@@ -249,6 +250,11 @@ def _trend(node: Node, name: str, parameters: Mapping[str, Any]) -> int | None:
     trends = [_trend(operand, name, parameters) for operand in node.operands]
     if node.kind == "name":
         return 1
+    # Where a formula leaves its domain, NaN must be at the low end, and must be passed on.
+    if node.value in _PARTIAL and trends != [1]:
+        return None
+    if node.value == "step" and node.names("call").intersection(_PARTIAL):
+        return None
     if node.kind == "call" and len(trends) == 1:
         return trends[0] if node.value in _INCREASING else None
     factors: list[int | None] = [None]

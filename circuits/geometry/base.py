@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from v1circuits.core.arrays import Array
-from v1circuits.core.layout import Layout
+from v1circuits.core.layout import Axis, Layout
 from v1circuits.core.records import Record
 from v1circuits.errors import WiringError
 from v1circuits.geometry.operations import Lowering, Operation, Synapses
@@ -111,7 +111,18 @@ class Geometry(Record, ABC):
 
     def _cached_layout(self, source: Layout) -> Layout:
         """`layout`, worked out once for each size of stimulus."""
-        return self._kept("_layouts", source, self.layout)
+        return self._kept("_layouts", source, self._checked_layout)
+
+    def _checked_layout(self, source: Layout) -> Layout:
+        layout = self.layout(source)
+        if layout is not source and not (
+            isinstance(layout, Layout)
+            and layout.sheets
+            and all(isinstance(axis, Axis) for sheet in layout.sheets for axis in sheet)
+        ):
+            expected = "source.with_sheets([Sheet(Axis(height), Axis(width))])"
+            self._refuse("layout", f"must give a Layout, such as {expected}, not {layout!r:.60}")
+        return layout
 
     def _kept(self, name: str, key: Any, make: Callable[[Any], Any]) -> Any:
         kept = self.__dict__.get(name) or self.__dict__.setdefault(name, {})
@@ -168,11 +179,7 @@ class Geometry(Record, ABC):
         -------
         array, (..., channel, position)
         """
-        lowering = self.lower(source)
-        if reduction != "sum" and (reduction != "max" or lowering.weighs):
-            offered = "'sum'" if lowering.weighs else "'sum' or 'max'"
-            self._refuse("apply", f"takes the reduction {offered}, not {reduction!r}")
-        return lowering.apply(rates, reduction)
+        return self.lower(source).apply(rates, reduction)
 
 
 @lru_cache(maxsize=4096)

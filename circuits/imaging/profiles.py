@@ -61,16 +61,20 @@ class Profile:
         Parameters
         ----------
         matrix : array_like, (cell, source)
-            A weight of 0 is no synapse.
+            A weight of 0 is no synapse. Rows that are each one run of ones offer a max too.
 
         Returns
         -------
         Profile
         """
         matrix = np.asarray(matrix, float)
+        if matrix.ndim != 2 or not matrix.size:
+            raise WiringError(f"Profile: a matrix is on (cell, source), not {matrix.shape}")
         used, size = matrix != 0, matrix.shape[1]
         start = used.argmax(axis=1)
         stop = np.where(used.any(axis=1), size - used[:, ::-1].argmax(axis=1), 1)
+        if np.array_equal((matrix == 1).sum(axis=1), stop - start):
+            return cls(start, stop)
         sources = np.minimum(start[:, None] + np.arange((stop - start).max()), size - 1)
         return cls(start, stop, np.take_along_axis(matrix, sources, axis=1))
 

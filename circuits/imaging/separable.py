@@ -121,10 +121,11 @@ def _pool_rows(
             result = splat(-np.inf if is_max else 0.0, _PAIR)
             for y in range(first, stop):
                 row = _read(source, start + y * stride + x, width - x)
+                gain = weights[np.uint64(weight + y - first)]
                 if is_max:
                     result = maximum(result, row)
-                else:
-                    result = fma(row, splat(weights[np.uint64(weight + y - first)], _PAIR), result)
+                elif gain != 0:  # 0 does not pass NaN on.
+                    result = fma(row, splat(gain, _PAIR), result)
             _write(out, to + i * out_stride + x, width - x, result, merge, is_max)
 
 

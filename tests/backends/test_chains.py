@@ -8,8 +8,6 @@ import v1circuits as vc
 from v1circuits import Input, Wiring, divide, excite
 from v1circuits import geometry as g
 from v1circuits.backends.fast import Program
-from v1circuits.backends.fast.chains import copies
-from v1circuits.backends.fast.chains.errors import TOLERANCE
 
 RNG = np.random.default_rng(0)
 SIGNAL = (4 * gaussian_filter(RNG.normal(size=(2, 37, 45)), (0, 1, 1))).astype(np.float32)
@@ -39,7 +37,7 @@ def assert_fused_and_right(circuit, signal=SIGNAL, how="", source="u"):
     exact = plain.run(inputs, {source: given[source].astype(float)})["out"]
     errors = np.abs(Program(circuit)(signal)["out"] - exact)
     assert np.abs(exact).max() > 0
-    assert (errors <= TOLERANCE * np.abs(exact).max(axis=1, keepdims=True)).all()
+    assert (errors <= 1e-4 * np.abs(exact).max(axis=1, keepdims=True)).all()
 
 
 @pytest.mark.parametrize("reduction", ["mean", "max"])
@@ -140,12 +138,23 @@ def test_nan_is_where_plain_evaluation_has_it(formula, reduction):
     np.testing.assert_allclose(Program(circuit)(SIGNAL)["out"], exact, atol=1e-3)
 
 
-def test_a_table_that_is_too_coarse_for_a_stimulus_is_not_used(monkeypatch):
-    monkeypatch.setattr("v1circuits.backends.fast.chains.tables._AIM", 0.03)
-    assert_fused_and_right(layer("tanh(9 * x + mu)"), how="tables")
-    monkeypatch.setattr(copies.Pool, "_proved", lambda *_: True)
-    with pytest.raises(AssertionError):
-        assert_fused_and_right(layer("tanh(9 * x + mu)"), how="tables")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "tanh(x * mu) ** 4",
+        "sigmoid(20 * (x - mu)) ** 1.5",
+        "step(x - mu) * exp(x)",
+        "exp(-((x - mu) * 2) ** 2)",
+    ],
+)
+def test_small_rates_keep_their_precision_and_zeros_stay_zero(formula):
+    """What follows a pool may be a root, a logarithm or a division."""
+    circuit, signal = layer(formula), SIGNAL.copy()
+    signal[:, :20, :20] = 0
+    assert "tables" in str(vc.schedule(circuit, signal))
+    plain = Program(circuit, ["cell", "out"])(signal)["out"]
+    assert np.abs(plain).min() < 1e-4 * np.abs(plain).max()
+    np.testing.assert_allclose(Program(circuit)(signal)["out"], plain, rtol=1e-4, atol=1e-37)
 
 
 def test_no_result_depends_on_the_stimuli_before_it():

@@ -6,9 +6,10 @@ import pytest
 import v1circuits as vc
 from v1circuits.backends.fast import Program
 from v1circuits.backends.fast.chains.enclosures import enclose
-from v1circuits.backends.fast.chains.tables import SQUARE_BITS, tabulate
+from v1circuits.backends.fast.chains.tables import SQUARE_BITS, TOLERANCE, tabulate
 from v1circuits.backends.fast.compiler.terms import Terms
 from v1circuits.core.formula import FUNCTIONS, parse
+from v1circuits.runtime.simd import LANES
 
 SPECIAL = [0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 1e-42, 1e-38, 88, 89, -104, 3e38, -3e38]
 SPECIAL += [np.inf, -np.inf, np.nan]
@@ -23,7 +24,7 @@ def compiled(formula, x, y):
     wiring.add("cell", f"-(-({formula}))", **inputs)
     wiring.add("out", "r", r=vc.excite("cell"))
     program, inputs = Program(wiring.circuit()), {"x": x[None, None], "y": y[None, None]}
-    assert program.schedule(inputs).stages[0].method == "one compiled pass"
+    assert program.schedule(inputs).stages[0].method == "compiled into one pass"
     return program.run(inputs)["out"][0]
 
 
@@ -81,26 +82,26 @@ def test_a_formula_stays_within_its_enclosure(seed):
         assert ((low - slack <= values) & (values <= high + slack))[:, proved].all()
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_table_stays_within_its_bounds_as_a_kernel_reads_it(seed, monkeypatch):
-    monkeypatch.setattr("v1circuits.backends.fast.chains.errors._GROUPS", 10**6)
+def looked_up(seed):
+    """A random term's table as a kernel reads it: the rates, the values, and which it has."""
     term, exact = random_term(seed, 3)
-    (table,) = tabulate(term, (1, 3), 3, -2.0, 2.0, False)
+    (table,) = tabulate(term, (1, 3), LANES, (-2.0, 2.0), 0)
     x = np.append(np.random.default_rng(seed).uniform(-2, 2, 30_000), np.arange(-64, 65) / 32)
     x = x.astype(np.float32)
     k = table.intervals[(x * table.scale + table.offset).astype(int)]
     t = ((x - table.maps[k, 0]) * table.maps[k, 1])[:, None]
-    level, slope = table.coefficients[0, k, 0], table.coefficients[0, k, 1]
+    level, slope = table.coefficients[0, k, 0, :3], table.coefficients[0, k, 1, :3]
     bend = (slope.view(np.uint32) << np.uint32(32 - SQUARE_BITS)).view(np.float32)
     with np.errstate(all="ignore"):
-        errors = np.abs((bend * t + slope) * t + level - exact(x))
-    proved = table.maps[k, 1] != 0
-    assert (errors <= table.errors._largest[k, 0] + 1e-44)[proved].all()
+        rounding = term.rounding(x.astype(float)[:, None] + np.zeros(3), lambda part: part.value)
+    return (bend * t + slope) * t + level, exact(x), rounding, table.unproved[0, k] == 0
 
 
-def test_those_bounds_are_not_empty():
+def test_a_table_is_within_its_tolerance_of_each_value():
     shares = []
-    for seed in range(30):
-        (table,) = tabulate(random_term(seed, 3)[0], (1, 3), 3, -2.0, 2.0, False)
-        shares.append(np.mean(table.maps[table.intervals, 1] != 0))
+    for seed in range(40):
+        values, exact, rounding, proved = looked_up(seed)
+        allowed = TOLERANCE * np.abs(exact) + rounding + 2.0**-150
+        assert (np.abs(values - exact) <= allowed)[proved].all(), seed
+        shares.append(proved.mean())
     assert np.median(shares) > 0.9

@@ -153,6 +153,15 @@ def test_any_s2_under_any_c2_is_fused_and_equals_plain_evaluation(options, c2):
         assert_close_by_channel(Program(edited)(image)["c2"], plain, 1e-3)
 
 
+@pytest.mark.parametrize("function", ["sqrt", "log"])
+def test_an_s2_that_is_nan_far_from_its_prototype_is_nan_in_c2(function):
+    formula = f"{function}(1 - d / (4 * sigma**2))"
+    circuit = fitted(networks.hmax()).with_population("s2", formula=formula)
+    plain = evaluate(circuit, texture(3), ["c2"], dtype=np.float64)["c2"]
+    assert np.isnan(plain).any()
+    np.testing.assert_allclose(Program(circuit)(texture(3))["c2"], plain, atol=1e-3)
+
+
 def test_a_search_does_not_pass_over_nan():
     circuit, image = fitted(networks.hmax(c2="global")), texture(3)
     low = np.quantile(Program(circuit, ["c1"])(image)["c1"], 0.001)

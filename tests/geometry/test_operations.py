@@ -130,6 +130,24 @@ def test_other_weights_bind_to_the_same_structure():
         lowering.bind(new[:1])
 
 
+def test_array_code_checks_what_it_is_given():
+    lowering = g.GaussianWindow(1).lower(g.Layout.of_input((1, 5, 5)))
+    np.testing.assert_allclose(lowering.apply(np.full((1, 25), 3)), 3)
+    for reduction in ("mean", "max"):
+        with pytest.raises(WiringError, match="take the reduction 'sum'"):
+            lowering.apply(np.ones((1, 25)), reduction)
+    with pytest.raises(WiringError, match=r"on \(..., 1, 25\)"):
+        lowering.apply(np.ones((1, 36)))
+
+
+def test_a_profiles_zero_weight_passes_no_nan():
+    holes = g.Profile.of_matrix([[1, 0, 2]])
+    links = [g.Link(0, 0, holes, holes)]
+    lowering = g.Lowering([g.SeparableReduce(links)], g.Layout.of_input((1, 3, 3)))
+    rates = np.array([[1, 1, 1, 1, np.nan, 1, 1, np.inf, 1]], np.float32)
+    assert lowering.apply(rates) == compiled(lowering, "sum", Preparations())[0](rates) == 9
+
+
 WHOLE = g.Profile([0], [4])
 
 
@@ -150,6 +168,12 @@ WHOLE = g.Profile([0], [4])
         (lambda: g.RaggedReduce([[[0, 2, 3, 0, 1]]] * 2), "does not lie"),
         (lambda: g.RaggedReduce([[[0, 2, 0, 0, 1]]] * 2), "not empty"),
         (lambda: g.PatchDistance(g.Patches([2], [1], 2), np.zeros(8)), "reads 4 channels"),
+        (lambda: g.Gather(g.Pick(0, [[0]], [0])), "list of Pick"),
+        (lambda: g.Gather(weights=2.0), "array of real weights"),
+        (lambda: g.Convolve(np.ones((1, 2, 1, 1), complex)), "array of real weights"),
+        (lambda: g.SeparableReduce([g.Link(0, 0, np.eye(4), np.eye(4))]), "needs a Profile"),
+        (lambda: g.Stack([g.Window(3)]), r"geometry.lower\(source\)"),
+        (lambda: g.Pick(0, [[0]], [0]), "not an operation"),
         (lambda: "Gather", "not an operation"),
     ],
 )

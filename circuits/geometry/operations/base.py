@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -105,6 +105,16 @@ class Operation(ABC):
         `reduction` is "sum", "max", or "count", which sums as if every weight were 1. A cell with
         no synapse has a sum of 0 and a max of minus infinity.
         """
+
+    def _listed(self, items: Any, kind: type, each: str) -> tuple[Any, ...]:
+        items = tuple(items) if isinstance(items, Iterable) else (items,)
+        if not all(isinstance(item, kind) for item in items):
+            self._refuse(f"takes a list of {each}, not {items!r:.60}")
+        return items
+
+    def _check_weights(self, weights: Any) -> None:
+        if not hasattr(weights, "shape") or getattr(weights.dtype, "kind", "f") not in "biuf":
+            self._refuse(f"takes an array of real weights, not {weights!r:.60}")
 
     def _refuse(self, problem: str) -> NoReturn:
         raise WiringError(f"{type(self).__name__} {problem}")

@@ -32,12 +32,15 @@ class Convolve(Operation):
     weights: Any
     stride: int = 1
 
+    def __post_init__(self) -> None:
+        self._check_weights(self.weights)
+
     @property
     def _weighs(self) -> bool:
         return True
 
     def _target(self, source: Layout) -> Layout:
-        shape = tuple(getattr(self.weights, "shape", ()))
+        shape = tuple(self.weights.shape)
         if len(shape) != 4 or shape[1] != source.channels or 0 in shape:
             self._refuse(f"needs an array on (filter, {source.channels}, y, x), not {shape}")
         if not isinstance(self.stride, Integral) or self.stride < 1:

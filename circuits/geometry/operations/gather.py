@@ -51,12 +51,15 @@ class Gather(Operation):
 
     def __post_init__(self) -> None:
         if self.picks is not None:
-            picks = [Pick(s, self._whole(y, 3), self._whole(x, 3)) for s, y, x in self.picks]
+            given = self._listed(self.picks, Pick, "Pick(sheet, y, x)")
+            picks = [Pick(s, self._whole(y, 3), self._whole(x, 3)) for s, y, x in given]
             vars(self)["picks"] = tuple(picks)
         if self.channels is not None:
             vars(self)["channels"] = self._whole(self.channels, 1)
         if isinstance(self.weights, list | tuple):
             vars(self)["weights"] = np.array(self.weights, float)
+        if self.weights is not None:
+            self._check_weights(self.weights)
 
     def _whole(self, values: Any, axes: int) -> np.ndarray:
         array = np.array(values, copy=None, ndmin=axes)

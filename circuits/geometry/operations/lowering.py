@@ -43,13 +43,14 @@ class Lowering:
         self.operations, self.layouts = tuple(operations), [source]
         for place, operation in enumerate(self.operations):
             # A subclass could change what it computes, and a kernel would not know.
-            if not type(operation).__module__.startswith(f"{__package__}."):
+            own = type(operation).__module__.startswith(f"{__package__}.")
+            if not own or not isinstance(operation, Operation):
                 raise WiringError(f"{operation!r:.60} is not an operation of v1circuits.geometry")
             if place and _squares(operation):
                 raise WiringError("PatchDistance must be the first operation")
             self.layouts.append(operation._target(self.layouts[-1]))
 
-    @property
+    @cached_property
     def weighs(self) -> bool:
         """Whether a synapse may carry anything but its source's rate. Then it has no max."""
         return any(operation._weighs for operation in self.operations)
@@ -94,13 +95,24 @@ class Lowering:
         rates : array, (..., channel, position)
             Of NumPy, PyTorch or any other library of the array API standard. It is not changed.
         reduction : {"sum", "max"}
-            A cell with no synapse gets 0 from either.
+            A cell with no synapse gets 0 from either. For a mean, divide the sum by `fan_in`.
 
         Returns
         -------
         array, (..., channel, position)
-            Of the same library and dtype.
+            Of the same library and dtype, or float64 for whole numbers.
         """
+        source, xp = self.layouts[0], namespace(rates)
+        if reduction != "sum" and (reduction != "max" or self.weighs):
+            offered = "'sum', since they have weights" if self.weighs else "'sum' or 'max'"
+            raise WiringError(f"these operations take the reduction {offered}, not {reduction!r}")
+        if tuple(rates.shape[-2:]) != (source.channels, source.positions):
+            raise WiringError(
+                f"rates must be on (..., {source.channels}, {source.positions}), for {source}, "
+                f"not {tuple(rates.shape)}"
+            )
+        if xp.isdtype(rates.dtype, ("bool", "integral")):
+            rates = xp.astype(rates, xp.float64)
         return self.silenced(self._apply(rates, reduction), reduction)
 
     def _apply(self, rates: Array, reduction: str) -> Array:
@@ -130,7 +142,7 @@ class Lowering:
 
     @property
     def weights(self) -> list[Any]:
-        """The arrays of its operations that can be learned or fitted, in order."""
+        """The `weights` of its gathers, convolutions and patch distances, in order."""
         found: list[Any] = []
         for operation in self.operations:
             if isinstance(operation, Stack):
@@ -200,6 +212,9 @@ class Stack(Operation):
     """
 
     branches: Sequence[Lowering]
+
+    def __post_init__(self) -> None:
+        vars(self)["branches"] = self._listed(self.branches, Lowering, "geometry.lower(source)")
 
     @property
     def _weighs(self) -> bool:

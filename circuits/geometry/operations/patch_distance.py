@@ -107,6 +107,9 @@ class PatchDistance(Operation):
     patches: Patches
     weights: Any
 
+    def __post_init__(self) -> None:
+        self._check_weights(self.weights)
+
     @property
     def _weighs(self) -> bool:
         return True

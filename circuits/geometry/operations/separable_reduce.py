@@ -36,7 +36,9 @@ class SeparableReduce(Operation):
     links: Sequence[Link]
 
     def __post_init__(self) -> None:
-        vars(self)["links"] = tuple(self.links)
+        vars(self)["links"] = self._listed(self.links, Link, "Link(target, source, y, x)")
+        if not all(isinstance(y, Profile) and isinstance(x, Profile) for _, _, y, x in self.links):
+            self._refuse("needs a Profile for each axis of a Link, such as Profile.of_matrix(m)")
 
     @property
     def _weighs(self) -> bool:

@@ -1,4 +1,4 @@
-"""Pools a chain's copies: from tables where those prove close enough, or else from its term."""
+"""Pools a chain's copies: from its tables, from its compiled term, or plainly."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from v1circuits.backends.fast.chains.patches import Compiled
 from v1circuits.backends.fast.chains.pooling import by_copy, pool_block
 from v1circuits.backends.fast.chains.tables import Table, span_of, tabulate
 from v1circuits.backends.fast.compiler.terms import Term
-from v1circuits.core.layout import Layout
 from v1circuits.geometry import Lowering, SeparableReduce
 from v1circuits.imaging.separable import Links, Pooler
 from v1circuits.runtime.simd import LANES, buffer, padded
@@ -34,7 +33,9 @@ class Copies:
         vectors = 1 if self.copies <= 2 * LANES else 7
         self.like, self.block = (0,) * vectors, vectors * LANES
         self.blocks = -(-self.copies // self.block)
-        self.code = Compiled(chain.term, chain.cells, vectors, is_max)
+        self.code = Compiled(chain.term, chain.cells, vectors, self.block, is_max)
+        #: For the single vectors that a table lacks
+        self.filler = Compiled(chain.term, chain.cells, 1, self.block, is_max)
         self.fixed = all(part.function == "constant" for part in self.code.constants)
         self.tabled = chain.tabled
         self._constants = self._arrange([]) if self.fixed else None
@@ -55,17 +56,16 @@ class Copies:
         finite = np.isfinite(values).all()
         return padded(values)[: values.size].reshape(values.shape) if finite else None
 
-    def _tabulate(self, low: float, high: float) -> list[Table]:
-        return tabulate(
-            self.chain.core, (self.rows, self.copies), self.block, low, high, self.is_max
-        )
+    def _tabulate(self, span: tuple[float, float]) -> list[Table]:
+        empty = -np.inf if self.is_max else 0
+        return tabulate(self.chain.core, (self.rows, self.copies), self.block, span, empty)
 
     def tables(self, lowest: float, highest: float) -> list[Table] | None:
         """They depend on nothing but this range, so no stimulus's rates depend on another's."""
         if not self.tabled or not (span := span_of(lowest, highest)):
             return None
         with self._lock:
-            return self._tables(*span)
+            return self._tables(span)
 
 
 class Pool:
@@ -79,12 +79,7 @@ class Pool:
         self._gain = np.ones(pool.layouts[-1].positions, np.float32)
         if averages:
             self._gain /= np.maximum(pool.fan_in[0], 1)
-        self._positions, self._growth = source.positions, 1.0
-        self._signed = False
-        if copies.tabled and not copies.is_max:
-            weights = [p.weights for link in operation.links for p in link[2:]]
-            self._signed = any(own is not None and own.min() < 0 for own in weights)
-            self._growth = float((_sizes(operation, pool.layouts[-1]) * self._gain).max())
+        self._positions = source.positions
 
     def __call__(self, leaves: list[np.ndarray]) -> Runs:
         """From each leaf, on (position, row, 1) if it varies and otherwise on (row, copy)."""
@@ -98,40 +93,32 @@ class Pool:
         constants = own.constants(leaves)
         if constants is None or not np.isfinite([lowest, highest]).all():
             return self._plainly(leaves)
-        tables = own.tables(float(lowest[:, 0].min()), float(highest[:, 0].max()))
+        # What a table lacks is minus infinity under a max, which a negative factor would turn.
+        turned = own.is_max and (lowest[:, 1:] < 0).any()
+        span = float(lowest[:, 0].min()), float(highest[:, 0].max())
+        tables = None if turned else own.tables(*span)
         lanes, positions = own.blocks * own.block, len(self._gain)
         width = -(-positions // LANES) * LANES
         # One row is pooled at a time, so that it is still in the cache when it is transposed.
         pooled, out = buffer(width * lanes), buffer(own.rows * lanes * width)
-        peaks = np.empty((own.rows, lanes), np.float32)
-        for row in range(own.rows):
-            to = out[own.chain.channels[row, 0] * width :]
-            for table in (tables[row], None) if tables else (None,):
-                if self._pool(stacked[row], constants[row], table, pooled):
-                    return self._plainly(leaves)
-                by_copy(pooled, positions, peaks[row], to, own.chain.channels[0, 1] * width)
-                if table and self._proved(table, lowest[row], highest[row], peaks[row]):
-                    break
-        values = out[: own.chain.channels.size * width].reshape(-1, width)[:, :positions]
-        return Runs(values, bool(np.isfinite(peaks).all()))
-
-    def _proved(self, table: Table, lows: np.ndarray, highs: np.ndarray, peaks: np.ndarray) -> bool:
-        """From the range of the table's rate, and then that of its factor, if it has one."""
-        low, high = (float(lows[1]), float(highs[1])) if len(lows) > 1 else (1, 1)
-        growth, signed = self._growth * max(-low, high), self._signed or low < 0
-        used = table.between(lows[0], highs[0])
-        return table.errors.allow(used, peaks, growth, signed, self._copies.is_max)
+        for row, (first, second) in enumerate(own.chain.channels[:, :2].tolist()):
+            nan = self._pool(stacked[row], constants[row], tables[row] if tables else None, pooled)
+            to, stride = out[first * width :], (second - first) * width
+            if nan or not by_copy(pooled, positions, lanes, to, stride):
+                return self._plainly(leaves)
+        return Runs(out[: own.chain.channels.size * width].reshape(-1, width)[:, :positions], True)
 
     def _pool(
         self, cells: np.ndarray, constants: np.ndarray, table: Table | None, out: np.ndarray
     ) -> bool:
         own = self._copies
-        address = own.code.address() if table is None or not table.maps[:, 1].all() else 0
+        address = own.filler.address() if table and table.unproved.any() else 0
+        address = address if table else own.code.address()
         patches, stride = buffer(self._width * own.block), own.blocks * own.block
         how = tuple(self._links), self._longest, self._gain, own.is_max, own.like, patches
         for block in range(own.blocks):
             formula = address, cells, self._positions, constants[block]
-            lookup = table and (*table[:4], table.coefficients[block])
+            lookup = table and (*table[:4], table.coefficients[block], table.unproved[block])
             if pool_block(formula, lookup, *how, out[block * own.block :], stride):
                 return True
         return False
@@ -151,13 +138,3 @@ class Pool:
                 chain.plain.evaluate(part), 0, -1
             )
         return Runs(Pooler(self._links, own.is_max)(cells) * self._gain)
-
-
-def _sizes(operation: SeparableReduce, target: Layout) -> np.ndarray:
-    """The sum of the sizes of each cell's weights."""
-    sizes = np.zeros(target.positions)
-    sheets = target.split(sizes)
-    for link in operation.links:
-        y, x = (p.counts if p.weights is None else np.abs(p.weights).sum(1) for p in link[2:])
-        sheets[link.target] += y[:, None] * x
-    return sizes

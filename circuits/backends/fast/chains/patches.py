@@ -33,7 +33,7 @@ def _is_number(term: Term) -> bool:
 
 
 class Compiled:
-    """Pools a band of rows between each two cuts, for one block of `vectors` vectors of copies.
+    """Pools a band of rows between each two cuts, for `vectors` vectors of a block of copies.
 
     Attributes
     ----------
@@ -43,7 +43,10 @@ class Compiled:
         The parts that are the same at every position. It reads them on (part, copy in block).
     """
 
-    def __init__(self, term: Term, cells: list[Term], vectors: int, is_max: bool) -> None:
+    def __init__(
+        self, term: Term, cells: list[Term], vectors: int, block: int, is_max: bool
+    ) -> None:
+        self._block = block
         self._term, self._vectors, self._is_max = term, vectors, is_max
         self._parts = term.parts()
         self.cells = cells
@@ -59,7 +62,7 @@ class Compiled:
         module = ir.Module()
         function = ir.Function(module, _SIGNATURE, "run")
         cells, step, width, rows, cuts, patches, constants, out = function.args
-        b, block = ir.IRBuilder(function.append_basic_block()), self._vectors * LANES
+        b, block = ir.IRBuilder(function.append_basic_block()), self._block
         together = self._vectors if self._term.cost() <= _UNROLLED_COST else 1
         lanes = range(0, together * LANES, LANES)
         numbers = {part: number(part.value) for part in self._parts if _is_number(part)}
@@ -126,19 +129,22 @@ def _may_be_nan(term: Term) -> bool:
 @intrinsic
 def pool_patches(
     _: Any, address: Any, cells: Any, first: Any, step: Any, width: Any, rows: Any,
-    cuts: Any, patches: Any, constants: Any, out: Any,
+    cuts: Any, patches: Any, constants: Any, out: Any, lane: Any,
 ) -> Any:  # fmt: skip
-    """Call a `Compiled` from a kernel, on the band of `cells` that starts at `first`."""
+    """Call a `Compiled` from a kernel, on the band of `cells` from `first`, and from `lane` on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, cells, first, *rest = (
+        address, cells, first, *rest, constants, out, lane = (
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)
             else value
             for kind, value in zip(signature.args, args, strict=True)
         )
+        ends = [place(builder, array, lane) for array in (constants, out)]
         function = builder.inttoptr(address, _SIGNATURE.as_pointer())
-        return builder.call(function, [builder.gep(cells, [first]), *rest])
+        return builder.call(function, [place(builder, cells, first), *rest, *ends])
 
     whole = types.int64
-    return whole(whole, cells, whole, whole, whole, whole, cuts, whole, constants, out), build
+    return whole(
+        whole, cells, whole, whole, whole, whole, cuts, whole, constants, out, whole
+    ), build

@@ -31,6 +31,7 @@ from v1circuits.runtime.simd import (
     shifted,
     splat,
     store,
+    total,
     transposed,
 )
 
@@ -63,18 +64,17 @@ def _segments(links: Any, members: Any, axis: int, longest: int) -> Any:
 
 @kernel
 def _locate(
-    rates: Any, factors: Any, table: Any, block: int, places: Any, ts: Any, unproved: Any
+    rates: Any, factors: Any, table: Any, block: int, places: Any, ts: Any, missed: Any
 ) -> int:
-    """Find each rate's polynomials, its t and its factor. List and count those that have none."""
-    scale, offset, intervals, maps, _ = table
+    """Find each rate's polynomials, its t and its factor. List and count those that lack some."""
+    scale, offset, intervals, maps, _, unproved = table
     count = 0
     for i in range(len(rates)):
         k = intervals[np.uint32(np.int32(rates[i] * scale + offset))]
         places[i], ts[i, 0] = 2 * k * block, (rates[i] - maps[k, 0]) * maps[k, 1]
-        ts[i, 1] = factors[i] if len(factors) and maps[k, 1] else 1
-        if maps[k, 1] == 0:
-            unproved[count] = i
-            count += 1
+        ts[i, 1] = factors[i] if len(factors) else 1
+        missed[count, 0], missed[count, 1] = i, unproved[k]
+        count += unproved[k] != 0
     return count
 
 
@@ -95,6 +95,7 @@ def _look_up(
                 slope = fma(shifted(slope, 32 - SQUARE_BITS), t, slope)
                 value = fma(slope, t, load(coefficients, place, like, LANES))
                 factor = splat(ts[at, 1], like)
+                # Minus infinity times a factor of 0 is NaN, which this max drops.
                 result = larger(value * factor, result) if is_max else fma(value, factor, result)
         store(out, patch * block, result, LANES)
 
@@ -115,11 +116,8 @@ def _pool_sheet(
     empty, nan = splat(-np.inf if is_max else 0.0, like), 0
     opened, shares = np.empty(len(spans), np.int64), np.empty(len(spans), np.float32)
     room = 0 if table is None else longest * width
-    places, unproved, ts = (
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty((room, 2), np.float32),
-    )
+    places, missed = np.empty(room, np.int32), np.empty((room + 1, 2), np.int32)
+    ts, latest = np.empty((room, 2), np.float32), np.float32(np.nan)
     single, spare = np.arange(2), np.empty(block, np.float32)
     for band in range(len(y_cuts) - 1):
         top, rows = y_cuts[band], y_cuts[band + 1] - y_cuts[band]
@@ -128,20 +126,31 @@ def _pool_sheet(
         first, count = start + top * width, len(x_cuts) - 1
         if table is None:
             nan |= pool_patches(
-                address, cells, first, step, width, rows, x_cuts, count, constants, patches
+                address, cells, first, step, width, rows, x_cuts, count, constants, patches, 0
             )
         else:
             # A second leaf, if there is one, is a factor.
             rates, factors = cells[first:][: rows * width], cells[step + first :]
-            missed = _locate(rates, factors, table, block, places, ts, unproved)
+            lacking = _locate(rates, factors, table, block, places, ts, missed)
             _look_up(places, ts, width, rows, x_cuts, table[4], is_max, like, patches)
-            for i in unproved[:missed]:
+            for m in range(lacking):
+                i, vectors = missed[m, 0], missed[m, 1]
                 at, patch = first + i, x_rank[i % width]
-                if 0 <= patch < count:
-                    nan |= pool_patches(address, cells, at, step, 1, 1, single, 1, constants, spare)
-                    old = load(patches, patch * block, like, LANES)
-                    new = load(spare, 0, like, LANES)
-                    store(patches, patch * block, larger(old, new) if is_max else old + new, LANES)
+                if not 0 <= patch < count:
+                    continue
+                # A blank region has one rate throughout.
+                known = rates[i] == latest and not len(factors)
+                latest = rates[i]
+                for lane in range(0, block, LANES):
+                    if vectors >> lane // LANES & 1:
+                        if not known:
+                            nan |= pool_patches(
+                                address, cells, at, step, 1, 1, single, 1, constants, spare, lane
+                            )
+                        old = load(patches, patch * block + lane, ONE, LANES)
+                        own = load(spare, lane, ONE, LANES)
+                        both = larger(old, own) if is_max else old + own
+                        store(patches, patch * block + lane, both, LANES)
         for k in members:
             link, lines = sheets[k], 0
             for i in range(link[LINES]):
@@ -154,9 +163,12 @@ def _pool_sheet(
                     shares[lines] = weights[link[Y_WEIGHTS] + span[2] + top - span[0]]
                     lines += 1
             for j in range(link[COLUMNS] if lines else 0):
-                own = np.uint64(link[X_SPANS] + j)
-                left, right = x_rank[np.uint32(spans[own, 0])], x_rank[np.uint32(spans[own, 1])]
-                result, weight = empty, link[X_WEIGHTS] + spans[own, 2] - left
+                column = np.uint64(link[X_SPANS] + j)
+                left, right = (
+                    x_rank[np.uint32(spans[column, 0])],
+                    x_rank[np.uint32(spans[column, 1])],
+                )
+                result, weight = empty, link[X_WEIGHTS] + spans[column, 2] - left
                 for patch in range(left, right):
                     new = load(patches, patch * block, like, LANES)
                     if is_max:
@@ -201,15 +213,15 @@ def pool_block(
 
 
 @kernel
-def by_copy(pooled: Any, positions: int, peaks: Any, out: Any, stride: int) -> None:
-    """Transpose (position, lane), and find each lane's largest size, or NaN."""
-    lanes = len(peaks)
+def by_copy(pooled: Any, positions: int, lanes: int, out: Any, stride: int) -> bool:
+    """Transpose (position, lane), and give whether all is finite."""
+    zero = splat(0, ONE)
+    peak = zero
     for lane in range(0, lanes, LANES):
         for spare in range(positions, positions + -positions % LANES):
-            store(pooled, spare * lanes + lane, splat(0, ONE), LANES)
-        peak = splat(0, ONE)
+            store(pooled, spare * lanes + lane, zero, LANES)
         for first in range(0, positions, LANES):
             tile = load(pooled, first * lanes + lane, _SQUARE, lanes)
             peak = largest_size(tile, peak)
             store(out, lane * stride + first, transposed(tile), stride)
-        store(peaks, lane, peak, LANES)
+    return total(peak * zero) == 0

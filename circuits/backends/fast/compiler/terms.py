@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from v1circuits.core.formula import DEFINITIONS, POWERS, call, count_of, parse
 #: About how many instructions a function takes. The others take one.
 _COSTS = {"divide": 6, "sqrt": 8, "exp": 16, "log": 22, "log1p": 30, "tanh": 30, "pow": 50}
 _COSTS |= {"sin": 30, "cos": 30, "constant": 0, "cell": 0, "field": 0}
+_EXACT = ("negative", "abs", "maximum", "minimum")
 #: A change of rounding in their operand could become a jump or a NaN.
 _SENSITIVE = ("step", "sqrt", "log", "log1p", "pow", "nonzero")
 
@@ -66,6 +67,25 @@ class Term:
 
     def cost(self) -> int:
         return sum(_COSTS.get(part.function, 1) for part in self.parts() if part.varies)
+
+    def rounding(self, rates: np.ndarray, constant: Callable[[Term], np.ndarray]) -> np.ndarray:
+        """To first order, the most that float32 loses in computing it from one cell's rates."""
+        values: dict[Term, Any] = {}
+        errors: dict[Term, Any] = {}
+        for part in self.parts():
+            if not part.varies or not part.operands:
+                values[part] = rates if part.varies else constant(part)
+                continue
+            operands = [values[operand] for operand in part.operands]
+            values[part] = _call(part.function, operands)
+            if part.function in ("step", "nonzero"):  # A jump is never put down to rounding.
+                continue
+            errors[part] = 0 if part.function in _EXACT else 2.0**-24 * np.abs(values[part])
+            for k, operand in enumerate(part.operands):
+                if operand in errors:
+                    moved = [*operands[:k], operands[k] + errors[operand], *operands[k + 1 :]]
+                    errors[part] += np.abs(_call(part.function, moved) - values[part])
+        return errors.get(self, 0) + np.zeros_like(rates)
 
     def evaluate(self, leaves: Sequence[np.ndarray], known: dict[Term, Any] | None = None) -> Any:
         """Its plain value, from its numbered leaves', which broadcast to (..., row, copy)."""

@@ -85,7 +85,7 @@ def traced(
 def reading(graph: Graph, leaf: Leaf) -> tuple[Step, Layout]:
     """The step that gives all of a leaf's channels, on (channel, position), and where they lie."""
     if isinstance(origin := leaf.origin, str):
-        return Step((origin,), lambda rates: rows(rates[origin]), "read in place"), graph.layouts[
+        return Step((origin,), lambda rates: rows(rates[origin]), "one to one"), graph.layouts[
             origin
         ]
     step = graph.program.delivery(origin, graph.layouts)

@@ -159,4 +159,4 @@ def cellwise_work(graph: Graph, name: str) -> Work | None:
         return kernel(leaves, layout.positions)
 
     steps = {leaf.name: step for leaf, step, _ in readings}
-    return Work(compute, steps, "one compiled pass", kernel.populations[:-1])
+    return Work(compute, steps, "compiled into one pass", kernel.populations[:-1])
