@@ -33,7 +33,7 @@ def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
 
 
 def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
-    """Of a trained HMAX, the first classes and some of their prototypes."""
+    """Of a trained HMAX, the classes with extreme numbers, and some of their prototypes."""
     stored = [p for p in circuit.projections if type(p.geometry) in (Prototypes, Region)]
     if [type(p.geometry) for p in stored] != [Prototypes, Region]:
         return circuit
@@ -45,9 +45,21 @@ def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
     count = len(prototypes.sizes)
     if count <= 2 * PROTOTYPES and len(circuit.classes) <= CLASSES + 1:
         return circuit
-    groups = np.unique(prototypes.groups)[:CLASSES]
+    # All share one wiring, so what can be wrong with one alone is a number that is out of range.
+    widths = [v for v in circuit.population(s2).parameters.values() if np.shape(v) == (count,)]
+    narrowest = int(np.abs(widths).min(axis=0).argmin()) if widths else 0
+    scales = [v for p in circuit.populations for v in p.parameters.values() if np.ndim(v) == 2]
+    extremes = (
+        [np.hstack(scales).min(axis=1).argmin(), np.hstack(scales).max(axis=1).argmax()]
+        if scales
+        else []
+    )
+    ranked = dict.fromkeys([prototypes.groups[narrowest], *extremes, *prototypes.groups])
+    groups = np.sort(list(ranked)[:CLASSES])
     members = np.flatnonzero(np.isin(prototypes.groups, groups))
-    kept = np.unique(members[np.linspace(0, len(members) - 1, PROTOTYPES).astype(int)])
+    kept = members[np.linspace(0, len(members) - 1, PROTOTYPES).astype(int)]
+    kept[np.abs(kept - narrowest).argmin()] = narrowest
+    kept = np.unique(kept)
     prototypes = prototypes.take(kept)
     smaller = {
         s2: prototypes.replace(groups=np.searchsorted(groups, prototypes.groups)),

@@ -6,6 +6,8 @@ import numpy as np
 
 from v1circuits.analysis.verification.layers import Cells, by_name, guard, quotient
 
+_ROUND_OFF = 1e-6
+
 
 def _contour_energy(cells: Cells, source: str) -> np.ndarray:
     """An edge is the length of its opponent responses. A bar answers one sign of luminance."""
@@ -48,7 +50,10 @@ def _products(cells: Cells, gates: str, source: str) -> np.ndarray:
 
 def _signed_root(cells: Cells, source: str) -> np.ndarray:
     total = cells.gather(source)
-    return np.sign(total) * np.sqrt(np.abs(total))
+    # The root's slope is infinite at 0, so a sum that float32 cannot tell from 0 has no one root.
+    tie = _ROUND_OFF * np.abs(total).max()
+    unsure = (np.abs(total) < tie) & (cells.rates(cells.name) ** 2 < 2 * tie)
+    return np.ma.masked_array(np.sign(total) * np.sqrt(np.abs(total)), unsure)
 
 
 def _run_normalized(cells: Cells, source: str, norms: str, level: str) -> np.ndarray:

@@ -15,7 +15,7 @@ from v1circuits.analysis.verification import algebra, verify
 from v1circuits.analysis.verification.miniature import miniature
 from v1circuits.core.records import Record
 from v1circuits.geometry import FilterBank, OneToOne, ScaledFilters, Window
-from v1circuits.learning import LearnPathways, LearnScales, fit
+from v1circuits.learning import ImprintPrototypes, LearnPathways, LearnScales, fit
 from v1circuits.models.multipath import multipath
 from v1circuits.models.undeclared import declare_by_name
 
@@ -120,6 +120,18 @@ def test_a_file_of_version_1_verifies_and_a_renamed_one_does_not_pass(tmp_path):
     text = (STORED / "llr-v1.json").read_text().replace("magnitude", "rectified")
     (tmp_path / "renamed.json").write_text(text)
     assert status(tmp_path / "renamed.json") == 3
+
+
+def test_the_sample_of_a_trained_model_holds_its_unsound_numbers():
+    images = np.random.default_rng(0).random((6, 30, 30))
+    rules = LearnScales(), ImprintPrototypes("complex", 30, (2,))
+    trained = fit(vc.cell("ellr").replace(learning=rules), images, list("abcdef"))
+    assert check(trained).passed
+    for name, parameter, place, value in [("s2", "sigma", 17, 0), ("null_pool", "a", (5, 1), -1)]:
+        numbers = trained.population(name).parameters[parameter].copy()
+        numbers[place] = value
+        sample = miniature(trained.with_parameters(name, **{parameter: numbers}))[0]
+        assert value in sample.population(name).parameters[parameter]
 
 
 def subclass(geometry, name):
