@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import refuse_inputs
 from v1circuits.analysis.cli.options import work_options
 
 FORMAT_VERSION = 1
@@ -126,6 +127,7 @@ class _Figures:
         for image in self.images:
             seen[key := image.name.casefold()] += 1
             self.paths.append(out / f"{image.name}{f'.{seen[key]}' * (seen[key] > 1)}.why.png")
+        refuse_inputs(self.paths)
         refuse_existing(self.paths, overwrite=True)
         existing = [(i, path) for i, path in enumerate(self.paths) if path.exists()]
         others = [path for i, path in existing if not self.journal.has_begun(self._task(i))]

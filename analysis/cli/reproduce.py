@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import refuse_inputs
 from v1circuits.analysis.cli.options import work_options
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
@@ -55,6 +56,7 @@ def command(what: tuple[str, ...], out: Path, overwrite: bool, **settings: Any) 
             )
             # A run that goes on after a stop meets its own earlier files.
             if not (path.is_file() and path.read_bytes() == stored):
+                refuse_inputs([path])
                 refuse_existing([path], overwrite)
                 with atomic_write(path) as file:
                     file.write(stored)

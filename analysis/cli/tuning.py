@@ -120,9 +120,10 @@ def _summary(tuning: Any) -> dict[str, Any]:
     def finite(value: float) -> float | None:
         return value if math.isfinite(value) else None
 
-    fields = "circuit", "backend", "kind", "baseline", "harmonic", "preferred"
+    fields = "circuit", "backend", "kind", "baseline", "harmonic"
     return {
         **{name: getattr(tuning, name) for name in fields},
+        "preferred": {name: finite(value) for name, value in tuning.preferred.items()},
         "site": tuning.site._asdict(),
         "measures": {name: finite(value) for name, value in tuning.measures.items()},
         "scores": [{**s._asdict(), "value": finite(s.value)} for s in scorecard(tuning)],

@@ -6,6 +6,8 @@ from v1circuits.analysis.explanation.tracing import image_layouts
 from v1circuits.backends.fast import evaluate
 from v1circuits.core.layout import Axis
 from v1circuits.imaging.images import ImageSource
+from v1circuits.imaging.profiles import Profile
+from v1circuits.imaging.resample import interpolation, resample
 from v1circuits.recognition.layers import find_layers
 from v1circuits.spec.circuit import Circuit
 
@@ -15,9 +17,9 @@ def top_down_saliency(
 ) -> np.ndarray:
     """Sum C1 over its channels (eq. 13), and average its scales."""
 
-    def spread(axis: Axis, extent: int, pixels: int) -> np.ndarray:
+    def spread(axis: Axis, extent: int, pixels: int) -> Profile:
         at = (np.arange(pixels) + 0.5) * extent / pixels - 0.5
-        return np.array([np.interp(at, axis.centres, one) for one in np.eye(axis.size)])
+        return interpolation(axis.size, (at - axis.origin) / axis.step)
 
     # Its prototypes read every class's channels, which a circuit tuned to one does not have.
     tuned = cells.up_to(*find_layers(cells, "C1")).tuned_to(label)
@@ -25,6 +27,5 @@ def top_down_saliency(
     for name, rates in evaluate(tuned, image, tuned.outputs).items():
         layout = layouts[name]
         for sheet, values in zip(layout.sheets, layout.split(rates.sum(axis=0)), strict=True):
-            down, across = map(spread, sheet, layout.field, shape)
-            maps.append(down.T @ values @ across)
+            maps.append(resample(values, *map(spread, sheet, layout.field, shape)))
     return np.mean(maps, axis=0)

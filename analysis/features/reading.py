@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from v1circuits.analysis.features.rdm import check_rdm, distances
 from v1circuits.analysis.features.result import Features, check_output
 from v1circuits.analysis.features.round_off import flat_rows
 from v1circuits.imaging.images import find_images, folder_labels, image_name
 from v1circuits.learning import configure
+from v1circuits.learning.labels import checked_labels
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.extraction import extract, naming
 from v1circuits.recognition.layers import LayerReader, find_layers, rules_for
@@ -77,7 +76,7 @@ def features(
     names = None if layer is None else find_layers(circuit, layer)
     circuit = circuit if names is None else rules_for(circuit, names)
     found = find_images(images)
-    labels = folder_labels(images, found) if labels is None else np.asarray(labels)
+    labels = folder_labels(images, found) if labels is None else checked_labels(labels, found)
     if rdm is not None:
         check_rdm(rdm, len(found))
     check_output(out, 4 * len(found) ** 2 * (rdm is not None))

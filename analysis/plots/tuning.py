@@ -117,7 +117,7 @@ def plot_orientation(ax: Axes, tuning: Tuning) -> Axes:
     matplotlib.axes.Axes
         The same axes.
     """
-    best = tuning.preferred["orientation"]
+    best = float(np.nan_to_num(tuning.preferred["orientation"]))
     for name, contrast, line in (("orientation", 1, "-"), ("orientation_low", LOW_CONTRAST, "--")):
         curve = tuning.curves[name]
         values = best + np.linspace(-90, 90, len(curve.values) + 1)

@@ -48,7 +48,7 @@ class Tuning:
         Its rate before a blank screen, which has been taken off every response.
     preferred : dict of str to float
         The "orientation" (degrees), "frequency" (cycles a pixel) and "phase" (degrees) of its best
-        grating. Of those that tie, as all do for a silent cell, it is the first.
+        grating. They are NaN if no grating moves it.
     harmonic : {"F0", "F1"}
         What its curves to drifting gratings hold: F1 for a nearly linear cell.
     curves : dict of str to Curve
@@ -201,6 +201,8 @@ def measure_tuning(
     if probe.backend == "brian2":
         curves["drift"] = probe.drift(grating, **best)
         curves["onset"] = probe.onset(grating, **preferred)
+    if not any(curves[name].responses.any() for name in ("frequency", "orientation", "phase")):
+        preferred = dict.fromkeys(preferred, math.nan)
     kind = kind or _wired_kind(probe.circuit, site.population)
     return Tuning(
         probe.circuit.name,

@@ -14,6 +14,7 @@ from v1circuits.core.layout import Axis, Layout
 from v1circuits.core.records import Record
 from v1circuits.errors import WiringError
 from v1circuits.geometry.operations import Lowering, Operation, Synapses
+from v1circuits.runtime.digests import stamp
 
 REDUCTIONS = ("sum", "mean", "max")
 #: How many sizes of stimulus a geometry, or a program, keeps its preparations for.
@@ -92,10 +93,21 @@ class Geometry(Record, ABC):
         Lowering
             Its last layout is the geometry's own.
         """
+        self._refresh()
+        return self._lowering(source)
+
+    def _lowering(self, source: Layout) -> Lowering:
+        """`lower`, for a run that has just asked for its layouts."""
         return self._kept("_lowerings", source, self._lower)
 
+    def _refresh(self) -> None:
+        """In a notebook, a function that a user's geometry calls may have been defined again."""
+        code = stamp(self)
+        if self.__dict__.setdefault("_code", code) != code:
+            self.__dict__.update(_code=code, _lowerings={}, _layouts={})
+
     def _lower(self, source: Layout) -> Lowering:
-        layout = self._cached_layout(source)
+        layout = self._kept("_layouts", source, self._checked_layout)
         try:
             operations = self.operations(source)
             if not isinstance(operations, list | tuple):
@@ -111,6 +123,7 @@ class Geometry(Record, ABC):
 
     def _cached_layout(self, source: Layout) -> Layout:
         """`layout`, worked out once for each size of stimulus."""
+        self._refresh()
         return self._kept("_layouts", source, self._checked_layout)
 
     def _checked_layout(self, source: Layout) -> Layout:
@@ -161,7 +174,13 @@ class Geometry(Record, ABC):
         -------
         Synapses
         """
-        return self.lower(source).synapses(np.asarray(cells))
+        lowering, cells = self.lower(source), np.asarray(cells)
+        size = lowering.layouts[-1].size
+        if cells.dtype.kind not in "iu" or (
+            cells.size and not 0 <= cells.min() <= cells.max() < size
+        ):
+            self._refuse("cells", f"are whole numbers from 0 to {size - 1}, not {cells!r:.60}")
+        return lowering.synapses(cells)
 
     def apply(self, rates: Array, source: Layout, reduction: str = "sum") -> Array:
         """Pool rates over each cell's synapses.

@@ -7,7 +7,6 @@ import numpy as np
 
 from v1circuits.backends.fast import Program
 from v1circuits.errors import V1CircuitsError, WiringError, unknown
-from v1circuits.imaging.resample import average
 from v1circuits.spec.circuit import Circuit
 
 Resolution = int | str | None
@@ -84,6 +83,9 @@ class LayerReader:
             for scale, sheet in enumerate(layouts[name].split(rates[name])):
                 height, width = self.shapes[name][scale] if self.shapes else sheet.shape[1:]
                 if sheet.shape[1:] != (height, width):
+                    # Here, so that opening a model does not wait for Numba
+                    from v1circuits.imaging.resample import average
+
                     sheet = average(sheet, (height, width))
                 parts.append(sheet.ravel())
                 blocks.append((name, scale, len(sheet), int(height), int(width)))

@@ -210,7 +210,7 @@ class Projection(Record):
         -------
         Lowering
         """
-        lowering = self.geometry.lower(source)
+        lowering = self.geometry._lowering(source)
         if self.reduction == "max" and lowering.weighs:
             kind = type(self.geometry).__name__
             self._refuse("reduction", f"cannot be 'max', since {kind} weighs its synapses")

@@ -157,6 +157,14 @@ def test_small_rates_keep_their_precision_and_zeros_stay_zero(formula):
     np.testing.assert_allclose(Program(circuit)(signal)["out"], plain, rtol=1e-4, atol=1e-37)
 
 
+def test_a_rate_that_cancels_to_zero_is_zero_and_so_divides_by_one():
+    circuit, signal = layer("exp(-mu * x) * sigmoid(x) - 0.5"), SIGNAL.copy()
+    signal[:, :20, :20] = 0
+    assert "tables" in str(vc.schedule(circuit, signal))
+    silent = Program(circuit, dtype=float)(signal)["out"] == 0
+    assert silent.any() and not Program(circuit)(signal)["out"][silent].any()
+
+
 def test_no_result_depends_on_the_stimuli_before_it():
     circuit = layer("tanh(3 * x + mu)")
     program = Program(circuit)

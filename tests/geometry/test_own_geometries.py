@@ -35,6 +35,24 @@ class ZeroPadded(g.Geometry):
         return [g.Gather([pick]), g.SeparableReduce([g.Link(0, 0, y, x)])]
 
 
+def gain():
+    return 1
+
+
+class Amplified(g.FilterBank):
+    def operations(self, source):
+        return [g.Convolve(self.weights * gain())]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("wrap", [lambda bank: bank, lambda bank: g.ScaledFilters([bank])])
+def test_a_function_that_is_defined_again_takes_effect(backend, wrap, monkeypatch):
+    circuit = through(wrap(Amplified(np.ones((1, 1, 3, 3)))))
+    before = vc.simulate(circuit, SIGNAL, backend)["out"]
+    monkeypatch.setitem(globals(), "gain", lambda: 2)
+    np.testing.assert_allclose(vc.simulate(circuit, SIGNAL, backend)["out"], 2 * before, atol=1e-4)
+
+
 class Flipped(g.FilterBank):
     def operations(self, source):
         return [g.Convolve(self.weights[..., ::-1, ::-1])]

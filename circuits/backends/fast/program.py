@@ -12,6 +12,7 @@ from v1circuits.backends.arrays.program import ArrayProgram, Layouts, Work, lowe
 from v1circuits.backends.arrays.steps import Rates, Step
 from v1circuits.backends.fast.graph import Graph, Preparations
 from v1circuits.backends.fast.sharing import SharedImage, SharedInputs
+from v1circuits.runtime.digests import stamp
 from v1circuits.runtime.memory import keep_freed_pages
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Projection
@@ -115,13 +116,12 @@ def recent_program(
     given: tuple[str, ...] = (),
 ) -> Program:
     """One of the last few programs if it is the same, so that it need not be prepared again."""
-    # Circuits compare by their geometries' names, which a class that is defined again keeps.
-    kinds = tuple(type(projection.geometry) for projection in circuit.projections)
-    return _recent(kinds, circuit, record, tuned=tuned, dtype=np.dtype(dtype), given=given)
+    # Circuits compare by their geometries' names, and not by the code that those run.
+    return _recent(stamp(circuit), circuit, record, tuned=tuned, dtype=np.dtype(dtype), given=given)
 
 
 @lru_cache(maxsize=8)
-def _recent(_: tuple[type, ...], *arguments: Any, **options: Any) -> Program:
+def _recent(_: object, *arguments: Any, **options: Any) -> Program:
     return Program(*arguments, **options)
 
 

@@ -17,7 +17,7 @@ from v1circuits.backends.fast.compiler.terms import Term
 from v1circuits.runtime.simd import LANES, padded
 
 #: A polynomial departs from its term by no more than this fraction of the term's own size there,
-#: plus what `Term.rounding` says that float32 would lose anyway. So a 0 stays 0.
+#: plus what `Term.rounding` says that float32 would lose anyway. Nothing is allowed at a 0.
 TOLERANCE = 5e-5
 #: Intervals end on a grid of this many steps.
 GRID = 1 << 16
@@ -109,7 +109,7 @@ def _refine(term: Term, shape: tuple[int, int], low: float, step: float) -> _Pie
             spread = np.fmax.reduce(levels, axis=1) - np.fmin.reduce(levels, axis=1)
             spread = np.maximum(spread, 0.01 * np.fmax.reduce(np.abs(levels), axis=1))
         size = np.where(size < 100 * spread[function], np.minimum(size, spread[function]), size)
-        allowed = TOLERANCE * size + rounding
+        allowed = TOLERANCE * size + rounding * (size > 0)
         fits = radius + _LOSSES @ np.abs(coefficients) <= allowed
         kept = fits | (width == 1 or 2 * np.count_nonzero(~fits) > _MOST_INTERVALS * count)
         own = function, start, np.full(len(start), width), coefficients, radius, allowed
