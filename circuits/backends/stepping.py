@@ -18,6 +18,7 @@ from scipy.special import hyp1f1
 
 from v1circuits.errors import WiringError
 from v1circuits.spec.circuit import Circuit
+from v1circuits.spec.parts import Population
 
 #: Rates that differ by this share of the largest rate upstream differ by round-off.
 ROUND_OFF = 1e-13
@@ -27,6 +28,9 @@ _NODES = np.array([0, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 1])
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
 #: Gives the cubic's Legendre coefficient, which also bounds the effect of a jump within the step.
 _ROUGHNESS = np.array([-1, 5**0.5, -(5**0.5), 1]) / 4
+#: How far a rate may move in a step, and bend from a line, as shares of its range, if a drive that
+#: reads it could rise and fall unseen between two instants.
+_STRIDE, _BEND = 0.04, 0.004
 _ITERATIONS = 12
 #: A stiff loop of up to this many cells is solved by Newton's method. Others take short steps.
 _NEWTON_CELLS = 256
@@ -98,6 +102,14 @@ def name_of(circuit: Circuit, block: Block) -> str:
     loop = circuit.loop(block.names)
     text = " -> ".join(loop) if set(loop) <= set(block.names) else ", ".join(block.names)
     return f"the loop {text} of circuit {circuit.name!r}"
+
+
+def _can_flash(population: Population) -> bool:
+    """Whether its drive could respond only to a narrow band of an input, or to a peak."""
+    drive = population.drive
+    calls = drive.tree.names("call")
+    trends = (drive.trend(name, population.parameters) for name in population.inputs)
+    return "step" in calls or (bool(calls) and None in trends)
 
 
 def _weights(lengths: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -173,6 +185,8 @@ class Stepper:
             name: [self.rows[p.source] for p in system.circuit.afferents(name) if p.source in self]
             for name in self.names
         }
+        flashing = [name for name in self.names if _can_flash(system.circuit.population(name))]
+        self._watched = sorted({row for name in flashing for row in self._sources[name]})
         self._reads = np.eye(len(self.names), dtype=bool)
         for block in blocks:
             sources = [row for name in block.names for row in self._sources[name]]
@@ -297,6 +311,16 @@ class Stepper:
         else:
             scale = np.maximum(self._reached, self._known)
         shares = (errors / (self.tolerance * scale + self.noise)).max(axis=1)
+        if self._watched:
+            first, early, late, last = self._rates
+            strides = self.peaks(last - first) / _STRIDE
+            bends = self.peaks(early + late - first - last) / (2 * _BEND)
+            if self._known is None:
+                scale = np.maximum(scale, self.peaks(self.gaps))
+            # Both ease with a tolerance that is looser than a result's.
+            room = max(1, 1e3 * self.tolerance) * scale + 1e4 * self.noise
+            haste = np.maximum((strides / room) ** 3, (bends / room) ** 1.5).max(axis=1)
+            shares[self._watched] = np.maximum(shares, haste)[self._watched]
         worst = self.names[shares.argmax()]
         return float(shares.max()), next(block for block in self.blocks if worst in block.names)
 

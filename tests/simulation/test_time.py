@@ -167,6 +167,17 @@ def test_a_threshold_that_magnifies_its_sources_error_is_crossed_on_time():
     np.testing.assert_allclose(seen["c"].ravel(), exact, atol=1e-3)
 
 
+@pytest.mark.parametrize("low", [0.3, 0.55, 0.8])
+def test_a_cell_tuned_to_a_narrow_band_sees_its_source_pass(low):
+    wiring = Wiring("band", Input("x", "signal"))
+    wiring.add("a", "x", x=excite("x"))
+    wiring.add("b", "step(a - low) * step(low + 0.015 - a)", a=excite("a"), low=low)
+    seen = vc.simulate(wiring.circuit(), [1.0], duration=60)
+    since = np.maximum(seen.time[:, None] + 10 * np.log([1 - low, 0.985 - low]), 0)
+    exact = np.expm1(-since / 10) @ [-1, 1]
+    np.testing.assert_allclose(seen["b"].ravel(), exact, atol=1e-3 * exact.max())
+
+
 def test_a_chaotic_course_is_refused_once_it_cannot_be_known(monkeypatch):
     monkeypatch.setattr(courses, "_TOLERANCES", courses._TOLERANCES[:2])  # to give up sooner
     wiring = Wiring("lorenz", Input("s", "signal"))
