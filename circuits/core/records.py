@@ -42,6 +42,10 @@ class FrozenMap(Mapping[str, Any]):
         return repr(self._items)
 
 
+def _is_shipped(kind: type) -> bool:
+    return kind.__module__.startswith("v1circuits.")
+
+
 class Record:
     """Base of frozen dataclasses that check their fields and compare by value.
 
@@ -55,7 +59,9 @@ class Record:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        Record.registry[cls.__name__] = cls
+        # A user's class never takes a shipped one's place in files.
+        if _is_shipped(cls) or not _is_shipped(Record.registry.get(cls.__name__, object)):
+            Record.registry[cls.__name__] = cls
 
     def fields(self) -> dict[str, Any]:
         """Give the arguments that make this record again.
@@ -210,7 +216,7 @@ def _feed(digest: Any, value: Any) -> None:
         digest.update(value.tobytes())
     elif isinstance(value, Mapping):
         _feed(digest, tuple((key, value[key]) for key in sorted(value)))
-    elif isinstance(value, tuple):
+    elif isinstance(value, tuple | list):
         digest.update(f"({len(value)}".encode())
         for item in value:
             _feed(digest, item)

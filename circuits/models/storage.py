@@ -190,7 +190,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _encode(value: Any, arrays: dict[str, np.ndarray] | None) -> Any:
     if isinstance(value, Record):
-        fields = value.fields()
+        kind, fields = type(value), value.fields()
+        named = Record.registry[kind.__name__]
+        if named is not kind and named.__module__.startswith("v1circuits."):
+            raise DataError(
+                f"your class {kind.__name__} has a shipped one's name, and a file would be read as "
+                "that: give it another"
+            )
         if isinstance(value, Declaration):
             # In capitals, so that replacing a population's name throughout leaves it alone.
             fields["quantity"] = value.quantity.upper()
@@ -258,7 +264,9 @@ def _record(name: str, fields: dict[str, Any]) -> Record:
         if dataclasses.is_dataclass(kind) and not inspect.isabstract(kind)
     }
     if name not in kinds:
-        raise DataError(unknown("type", name, kinds))
+        raise DataError(
+            f"{unknown('type', name, kinds)} (define a class of your own before loading)"
+        )
     expected = inspect.signature(kinds[name]).parameters
     for field in fields.keys() - expected:
         raise DataError(f"{name} has an {unknown('field', field, expected)}")

@@ -4,9 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
+
+from v1circuits.models.undeclared import declare_by_name
+from v1circuits.spec.circuit import Circuit
 
 _MOVED = {
-    "circuit": "spec.circuit",
     "spec": "spec.parts",
     "records": "core.records",
     "layout": "core.layout",
@@ -39,12 +42,15 @@ def old_pickles() -> Iterator[None]:
     --------
     >>> import pickle
     >>> with old_pickles():
-    ...     pickle.loads(b"cv1circuits.circuit\\nCircuit\\n.")
-    <class 'v1circuits.spec.circuit.Circuit'>
+    ...     pickle.loads(b"cv1circuits.layout\\nLayout\\n.")
+    <class 'v1circuits.core.layout.Layout'>
     """
     modules = {
         f"v1circuits.{old}": import_module(f"v1circuits.{new}") for old, new in _MOVED.items()
     }
+    # A circuit is pickled as a call of its class, and then had no declarations.
+    circuits = modules["v1circuits.circuit"] = ModuleType("v1circuits.circuit")
+    vars(circuits)["Circuit"] = lambda *fields: declare_by_name(Circuit(*fields))
     present = {name: sys.modules[name] for name in modules if name in sys.modules}
     sys.modules.update(modules)
     try:

@@ -97,6 +97,18 @@ def test_a_method_that_no_backend_would_call_is_refused(method):
         type("Old", (g.FilterBank,), {method: lambda self: None})
 
 
+def test_a_class_with_a_shipped_name_neither_replaces_it_nor_is_saved_as_it(tmp_path):
+    vc.save_wiring(through(g.WholeField()), tmp_path / "shipped.json")
+
+    class WholeField(g.OneToOne):
+        pass
+
+    (projection,) = vc.load_wiring(tmp_path / "shipped.json").projections
+    assert type(projection.geometry) is g.WholeField
+    with pytest.raises(vc.V1CircuitsError, match="WholeField has a shipped one's name"):
+        vc.save_wiring(through(WholeField()), tmp_path / "own.json")
+
+
 def test_settings_that_are_not_fields_are_refused():
     with pytest.raises(WiringError, match="make them fields"):
         type("Loose", (g.OneToOne,), {"__init__": lambda self, gain: None})
