@@ -52,7 +52,7 @@ WAYS = [
 def define(monkeypatch):
     """Run a notebook's cell, and give a circuit with the rule that it defines."""
     monkeypatch.setenv("GAIN", "")
-    monkeypatch.setitem(Record.registry, "Mine", None)
+    monkeypatch.setitem(Record.registry, "Mine", object)
 
     def run(code):
         notebook = types.ModuleType("notebook")
