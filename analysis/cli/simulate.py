@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from v1circuits.analysis.cli.inputs import refuse_inputs
 from v1circuits.errors import ImageError
 
 _PATTERNS = ("grating", "drifting-grating", "plaid", "centre-surround", "bar", "spot", "noise")
@@ -101,6 +102,7 @@ def command(
     stems = ["maps", "time-courses"][: 1 + timed]
     paths = [out / f"{stem}.{suffix}" for stem in stems for suffix in dict.fromkeys(formats)]
     saved = out / "responses.npz"
+    refuse_inputs([saved, *paths])
     refuse_existing([saved, *paths], overwrite)
     responses = simulation.simulate(wiring, stimulus, backend, **options)
     responses.save(saved)

@@ -34,6 +34,8 @@ def _sheet(responses: Responses, name: str, scale: int, time: float | None) -> n
         raise DataError(f"{name!r} has the scales 0 to {len(sheets) - 1}, not {scale}")
     if responses.time is None:
         return sheets[scale]
+    if time is not None and not responses.time[0] <= time <= responses.time[-1]:
+        raise DataError(f"the samples run from 0 to {responses.time[-1]:g} ms, not to {time:g}")
     return sheets[scale][-1 if time is None else np.abs(responses.time - time).argmin()]
 
 
@@ -223,6 +225,9 @@ def response_figure(
     """
     rows: list[list[tuple[str, int, list[int]]]] = []
     free = 0
+    scales = max(len(layout.sheets) for layout in responses.layouts.values())
+    if not 0 <= scale < scales:
+        raise DataError(f"the populations have the scales 0 to {scales - 1}, not {scale}")
     for name in _names(responses, names, lambda name: responses.layouts[name].size > 1):
         layout = responses.layouts[name]
         own = min(scale, len(layout.sheets) - 1)

@@ -95,5 +95,5 @@ def check_settings(
 def check_settling(label: str, seed: int = 0) -> list[Check]:
     """The same checks on the end of a time course, and not on a steady state found in one step."""
     duration = 10.0 * TAUS
-    checks = check_settings(label, ["brian2"], seed, duration=duration, sample=duration, dt=2.0)
+    checks = check_settings(label, ["brian2"], seed, duration=duration, sample=duration)
     return [replace(c, name=f"{c.name}, {TAUS} tau after onset", group="settling") for c in checks]

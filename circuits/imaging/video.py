@@ -66,15 +66,6 @@ def read_frames(source: Any) -> Generator[ImageSource, None, None]:
         raise ImageError("the clip has no frames")
 
 
-def frame_rate(path: PathLike) -> Fraction:
-    """A video file's mean frames a second. A folder of frames has the default rate."""
-    if os.path.isdir(path):
-        return DEFAULT_RATE
-    with _open(Path(path)) as container:
-        stream = _pictures(container)
-        return stream.average_rate or stream.guessed_rate or DEFAULT_RATE
-
-
 def frame_durations(path: PathLike) -> list[float]:
     """How long a player shows each frame of `read_frames(path)`, in ms.
 

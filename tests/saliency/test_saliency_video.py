@@ -66,7 +66,7 @@ def test_what_moves_in_an_mp4_is_more_salient_than_what_stays(tmp_path):
     assert maps.shape == (20, 64, 96)
     assert maps[5:15, :32].max((1, 2)).min() > 2 * maps[5:15, 32:].max()
     assert np.corrcoef(maps.ravel(), maps_of(moving_square()).ravel())[0, 1] > 0.9
-    assert video.frame_rate(tmp_path / "vidéo 1.mp4") == Fraction(30000, 1001)
+    np.testing.assert_allclose(video.frame_durations(tmp_path / "vidéo 1.mp4"), 1001 / 30)
 
 
 def test_frames_in_a_folder_are_taken_in_numerical_order(tmp_path):

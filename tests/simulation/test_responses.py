@@ -126,3 +126,10 @@ def test_the_command_estimates_without_an_output_folder():
     assert "400 cells    nll" in result.output
     assert "--out" in run("nll").output
     assert "did you mean 'pool'" in run("nll", "--lesion", "pol", "--estimate").output
+
+
+def test_a_scale_or_a_time_that_was_not_simulated_is_not_drawn():
+    responses = vc.simulate(vc.cell("nll", filters=None), np.ones((3, 3)), duration=2)
+    for options, message in ({"scale": 1}, "scales 0 to 0"), ({"time": 5}, "from 0 to 2 ms"):
+        with pytest.raises(vc.V1CircuitsError, match=message):
+            response_figure(responses, **options)

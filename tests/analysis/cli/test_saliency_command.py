@@ -134,7 +134,7 @@ def test_a_video_and_a_folder_of_frames_each_give_one_array_and_one_video(tmp_pa
     for name, source, rate in [("clip", tmp_path / "clip.MP4", 10), ("frames", frames, 25)]:
         np.testing.assert_array_equal(np.load(out / f"{name}.npy"), list(video_saliency(source)))
         assert np.shape(list(video.read_frames(out / f"{name}.overlay.mp4"))) == (11, 62, 82, 3)
-        assert video.frame_rate(out / f"{name}.overlay.mp4") == rate
+        np.testing.assert_allclose(video.frame_durations(out / f"{name}.overlay.mp4"), 1000 / rate)
 
 
 @pytest.mark.parametrize(
