@@ -13,6 +13,7 @@ import v1circuits as vc
 from v1circuits.analysis.datasets import load_dataset
 from v1circuits.backends.fast import Program
 from v1circuits.geometry import GaussianWindow, Grid, SoftGrid, WholeField, Window
+from v1circuits.learning import ImprintPrototypes
 
 #: Each takes the place of `ec-llr`'s simple cell, in which p is the posterior and g the LLR.
 FORMULAS = {
@@ -23,6 +24,13 @@ FORMULAS = {
     "A power": "rectify(g + log_odds) ** 1.7 * p",
     "A periodic cell": "sin(6 * g + log_odds) * p",
     "A long formula": "sqrt(softplus(g) + xlogx(p) ** 2) * cos(tanh(g)) + log1p(exp(log_odds - p))",
+}
+#: These also read s, a second map of the image.
+SECOND_MAPS = {
+    "A smooth cell, times a second map": "tanh(softplus(g)) * s",
+    "A rectified sum with a second map": "rectify(g + s)",
+    "A sigmoid of that sum": "sigmoid(g + s)",
+    "A long formula of that sum": "xlogx(sigmoid(g + s)) + xlogx(sigmoid(-g - s))",
 }
 POOLINGS = {
     "Max": (Window(10, 5, scales=2), "max"),
@@ -44,11 +52,11 @@ def cases(shipped: vc.Circuit) -> dict[str, vc.Circuit]:
     found |= {name: pooled(shipped, name) for name in POOLINGS}
     for name in ("A cell with a jump", "A long formula"):
         found[f"{name}, Gaussian, σ = 2.5"] = pooled(own[name], "Gaussian, σ = 2.5")
-    for name, cell in ("The shipped cell", shipped), ("A smooth cell", own["A smooth cell"]):
-        wiring = vc.Wiring("gated", cell.up_to("llrc"))
-        wiring.add("gated", "x * s", x=vc.excite("llrc"), s=vc.excite("pyramid"))
-        wiring.add("c1", "x", x=vc.excite("gated", Window(10, 5, scales=2), "mean"))
-        found[f"{name}, times a second map"] = wiring.circuit()
+    for name, formula in SECOND_MAPS.items():
+        wiring = vc.Wiring("two-maps", shipped.up_to("llr"))
+        wiring.add("cell", formula, g=vc.excite("llr"), s=vc.excite("pyramid"))
+        wiring.add("c1", "x", x=vc.excite("cell", Window(10, 5, scales=2), "mean"))
+        found[name] = wiring.circuit()
     return found
 
 
@@ -63,27 +71,30 @@ def seconds(circuit: vc.Circuit, images: list) -> float:
     return min(passes[1:])
 
 
-def compare(title: str, circuits: dict[str, vc.Circuit], images: list) -> None:
-    table(title, "ms an image", "Against the first")
-    first = None
-    for name, circuit in circuits.items():
-        each = seconds(circuit, images)
-        first = first or each
-        row(name, f"{1000 * each:.1f}", f"{each / first:.2f}")
-
-
 def main(data: str) -> None:
     dataset = load_dataset(data)
     seen, unseen = dataset.split(2, 1)
     fitted = vc.HMAX("ec-llr").fit(*dataset.take(seen)).circuit_
     images = dataset.take(np.random.default_rng(0).choice(unseen, 30))[0]
-    compare("From JPEG to C1", cases(fitted.up_to("c1")), images)
-    variants = {
-        "The shipped S2 and C2": fitted,
-        "The mean over each region": fitted.with_projection("s2->c2", reduction="mean"),
-        "An S2 that is not monotone": fitted.with_population("s2", formula="cos(d / sigma**2)"),
-    }
-    compare("From JPEG to C2", variants, images)
+    firsts: dict[str, float] = {}
+
+    def timed(column: str, circuit: vc.Circuit | None) -> tuple[str, str]:
+        if circuit is None:
+            return "", ""
+        each = seconds(circuit, images)
+        return f"{1000 * each:.1f}", f"{each / firsts.setdefault(column, each):.2f}"
+
+    table("Case", "To C1 (ms)", "Ratio", "To C2 (ms)", "Ratio")
+    for name, front in cases(fitted.up_to("c1")).items():
+        whole = None
+        if isinstance(front.afferents("c1")[0].geometry, Window | GaussianWindow):
+            whole = vc.HMAX(front.replace(learning=ImprintPrototypes())).fit(*dataset.take(seen))
+        row(name, *timed("c1", front), *timed("c2", whole and whole.circuit_))
+    for name, circuit in {
+        "C2 takes the mean": fitted.with_projection("s2->c2", reduction="mean"),
+        "S2 is not monotone": fitted.with_population("s2", formula="cos(d / sigma**2)"),
+    }.items():
+        row(name, "", "", *timed("c2", circuit))
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ class _Figures:
         for image in self.images:
             seen[key := image.name.casefold()] += 1
             self.paths.append(out / f"{image.name}{f'.{seen[key]}' * (seen[key] > 1)}.why.png")
-        refuse_inputs(self.paths)
+        refuse_inputs(self.paths, [model, *self.images])
         refuse_existing(self.paths, overwrite=True)
         existing = [(i, path) for i, path in enumerate(self.paths) if path.exists()]
         others = [path for i, path in existing if not self.journal.has_begun(self._task(i))]

@@ -24,4 +24,4 @@ def test_the_python_on_the_page_runs(make_classes, tmp_path, monkeypatch):
 
 def test_the_wiring_on_the_page_loads_and_runs(tmp_path):
     (tmp_path / "page.json").write_text(blocks("formats.md", "json")[0])
-    np.testing.assert_allclose(vc.extract(tmp_path / "page.json", np.full((9, 9), 0.25)), 0.5)
+    np.testing.assert_allclose(vc.extract(tmp_path / "page.json", np.full((9, 9), 0.25)), 0.25)
