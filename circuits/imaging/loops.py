@@ -5,6 +5,7 @@ serves stills and video, and it runs over contiguous memory.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,7 +25,14 @@ def mirror(x: np.ndarray, sides: Sequence[int]) -> np.ndarray:
 
 def window_offsets(sides: Sequence[int], shape: Sequence[int]) -> np.ndarray:
     """Flat offsets, from a window's first corner, of its samples in an array of this shape."""
-    return np.ravel(np.ravel_multi_index(tuple(np.indices(sides)), tuple(shape)))
+    return _offsets(tuple(sides), tuple(shape))
+
+
+@lru_cache(maxsize=4096)
+def _offsets(sides: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
+    offsets = np.ravel(np.ravel_multi_index(tuple(np.indices(sides)), shape))
+    offsets.flags.writeable = False
+    return offsets
 
 
 @compiled

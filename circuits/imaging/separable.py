@@ -12,7 +12,6 @@ import numpy as np
 from v1circuits.imaging.profiles import Link, Profile
 from v1circuits.runtime.simd import (
     LANES,
-    buffer,
     fma,
     kernel,
     load,
@@ -87,8 +86,7 @@ class Pooler:
 
     def __call__(self, rates: np.ndarray) -> np.ndarray:
         out = np.empty((len(rates), self._positions), np.float32)
-        rates, a, b = np.ascontiguousarray(rates), buffer(self._room), buffer(self._room)
-        _pool(rates, self._links, self._is_max, a, b, out)
+        _pool(np.ascontiguousarray(rates), self._links, self._is_max, self._room, out)
         return out
 
 
@@ -146,10 +144,17 @@ def _whole(length: int) -> int:
 
 
 @kernel
-def _pool(source: Any, links: Any, is_max: bool, a: Any, b: Any, out: Any) -> None:
+def _scratch(size: int) -> Any:
+    """Floats that start on a cache line."""
+    memory = np.empty(size + 16, np.float32)
+    return memory[-np.int64(memory.ctypes.data) % 64 // 4 :]
+
+
+@kernel
+def _pool(source: Any, links: Any, is_max: bool, room: int, out: Any) -> None:
     """Vectors run along rows, so the pass along x is made between two transposes."""
     table, spans, weights = links
-    rates, pooled = source.ravel(), out.ravel()
+    rates, pooled, a, b = source.ravel(), out.ravel(), _scratch(room), _scratch(room)
     # Not literals, for each of which Numba would compile the passes once more
     zero, anew = np.int64(0), np.bool_(False)
     for channel in range(len(out)):
