@@ -225,7 +225,7 @@ def _titles(tuning: Tuning) -> list[str]:
         "Orientation"
         + note("CV {:.2f}, half-width {:.0f}°", "circular_variance", "half_bandwidth"),
         "Spatial frequency" + note("bandwidth {:.1f} octaves", "octave_bandwidth"),
-        "Contrast" + note("exponent {:.2f}, c50 {:.2g}", "exponent", "c50"),
+        "Contrast" + note("exponent {:.2f}", "exponent") + note(", c50 {:.2g}", "c50")[1:],
         "Size" + note("surround index {:.2f}", "surround_index"),
         "Cross-orientation" + note("plaid / grating {:.2f}", "plaid_ratio"),
         "Phase" + note("F1/F0 {:.2f}", "modulation_ratio"),

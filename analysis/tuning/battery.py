@@ -48,7 +48,7 @@ class Tuning:
         Its rate before a blank screen, which has been taken off every response.
     preferred : dict of str to float
         The "orientation" (degrees), "frequency" (cycles a pixel) and "phase" (degrees) of its best
-        grating. They are NaN if no grating moves it.
+        grating. Each is NaN if the cell has no preference in it.
     harmonic : {"F0", "F1"}
         What its curves to drifting gratings hold: F1 for a nearly linear cell.
     curves : dict of str to Curve
@@ -201,8 +201,11 @@ def measure_tuning(
     if probe.backend == "brian2":
         curves["drift"] = probe.drift(grating, **best)
         curves["onset"] = probe.onset(grating, **preferred)
-    if not any(curves[name].responses.any() for name in ("frequency", "orientation", "phase")):
-        preferred = dict.fromkeys(preferred, math.nan)
+    for name in preferred:
+        if _ties(curves[name].responses).all():
+            preferred[name] = math.nan
+    if math.isnan(measures.preferred_orientation(_ORIENTATIONS, curves["orientation"].responses)):
+        preferred["orientation"] = math.nan
     kind = kind or _wired_kind(probe.circuit, site.population)
     return Tuning(
         probe.circuit.name,
@@ -233,7 +236,11 @@ def _search(probe: Probe, frequencies: np.ndarray) -> tuple[dict[str, Any], str]
 
 def _first_best(responses: np.ndarray) -> int:
     """Of responses that tie but for round-off, the first, so that both backends choose alike."""
-    return int(np.argmax(responses >= responses.max() - 1e-4 * np.abs(responses).max()))
+    return int(np.argmax(_ties(responses)))
+
+
+def _ties(responses: np.ndarray) -> np.ndarray:
+    return responses >= responses.max() - 1e-4 * np.abs(responses).max()
 
 
 def _peak(curve: Curve) -> float:

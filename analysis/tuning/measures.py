@@ -17,6 +17,7 @@ from v1circuits.errors import DataError
 
 #: What sums of float32 rates lose, as a fraction of the largest.
 ROUND_OFF = 2e-6
+_AT_BOUND = 1e-3  # As a fraction of the bound
 
 
 def _curve(values: ArrayLike, responses: ArrayLike, least: int = 3) -> tuple[np.ndarray, ...]:
@@ -224,7 +225,9 @@ class NakaRushton(NamedTuple):
 def fit_naka_rushton(contrasts: ArrayLike, responses: ArrayLike) -> NakaRushton:
     """The least-squares fit, with c50 from 0.0001 to 100 and the exponent from 0.05 to 10.
 
-    It is all NaN for a cell whose response is flat, or never above 0.
+    It is all NaN for a cell whose response is flat, or never above 0. A fit that ends at a
+    bound has only its `r_squared`, since the bound would decide the rest. But a response that
+    never starts to saturate is a power law, and has that law's exponent.
 
     Parameters
     ----------
@@ -264,10 +267,24 @@ def fit_naka_rushton(contrasts: ArrayLike, responses: ArrayLike) -> NakaRushton:
 
     starts = np.log([(c50, n) for c50 in (0.003, 0.03, 0.1, 0.3, 3) for n in (0.5, 1, 2, 4)])
     start = min(starts, key=lambda logs: np.sum(residuals(logs) ** 2))
-    best = least_squares(residuals, start, bounds=np.log([(1e-4, 0.05), (100, 10)]), gtol=1e-12)
+    bounds = np.log([(1e-4, 0.05), (100, 10)])
+    best = least_squares(residuals, start, bounds=bounds, gtol=1e-12)
     fit = model(best.x)
-    explained = 1 - 2 * best.cost / (len(y) * y.var())
-    return fit._replace(r_max=float(fit.r_max * scale), r_squared=float(explained))
+    fit = fit._replace(r_max=float(fit.r_max * scale))
+
+    def power_residuals(logs: np.ndarray) -> np.ndarray:
+        shape = (c / c[-1]) ** math.exp(logs[0])
+        return shape * (shape @ y) / (shape @ shape) - y
+
+    # The limit of an endless c50. The search can stall on its way there, far short of the bound.
+    power = least_squares(power_residuals, best.x[1:], bounds=bounds[:, 1:], gtol=1e-12)
+    if power.cost <= best.cost + len(y) * ROUND_OFF**2:
+        bounded = np.abs(power.x - bounds[:, 1:]).min() < _AT_BOUND
+        exponent = math.nan if bounded else math.exp(power.x[0])
+        best, fit = power, NakaRushton(math.nan, math.nan, exponent, math.nan)
+    elif np.abs(best.x - bounds).min() < _AT_BOUND:
+        fit = NakaRushton(*[math.nan] * 4)
+    return fit._replace(r_squared=float(1 - 2 * best.cost / (len(y) * y.var())))
 
 
 def first_harmonic(responses: np.ndarray, cycles: int = 1) -> np.ndarray:

@@ -87,7 +87,10 @@ def test_the_published_scorecard_is_what_the_circuits_give():
         tuning = measure_tuning(cell["circuit"], cell["site"]["population"], backend="fast")
         for score, published in zip(scorecard(tuning)[:-1], cell["scores"], strict=False):
             assert score.passed == published["passed"]
-            if published["value"] is not None and score.name != "F1/F0":
+            at_bound = cell["measures"]["c50"] == pytest.approx(1e-4)
+            if at_bound and score.name in ("Contrast exponent", "Saturation (c50)"):
+                assert math.isnan(score.value)
+            elif published["value"] is not None and score.name != "F1/F0":
                 assert score.value == pytest.approx(published["value"], abs=0.005)
 
 
@@ -102,6 +105,15 @@ def test_a_linear_cell_is_read_by_f1_and_maps_to_its_own_weights():
     np.testing.assert_allclose(field.bright, np.pad(FILTERS[1, 0], 1) / 2, atol=1e-5)
     np.testing.assert_allclose(field.dark, -field.bright, atol=1e-5)
     assert tuning.measures["exponent"] == pytest.approx(1, abs=0.01)
+
+
+def test_an_untuned_cell_prefers_no_orientation():
+    wiring = vc.Wiring("pixel", vc.Input())
+    wiring.add("square", "(x - 0.5)**2", x=vc.excite("image"))
+    tuning = measure_tuning(wiring.circuit(), backend="fast")
+    assert np.isnan([tuning.preferred["orientation"], tuning.preferred["frequency"]]).all()
+    assert np.isnan([tuning.measures[n] for n in ("preferred_orientation", "c50", "r_max")]).all()
+    assert tuning.measures["exponent"] == pytest.approx(2, abs=1e-3)
 
 
 def test_a_half_wave_rectifier_has_f1_over_f0_of_half_pi():

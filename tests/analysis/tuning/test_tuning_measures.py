@@ -112,3 +112,17 @@ def test_suppression_and_transients_match_curves_drawn_by_hand():
 def test_a_curve_that_would_mislead_is_refused(measure, values, responses, word):
     with pytest.raises(DataError, match=word):
         measure(values, responses)
+
+
+@pytest.mark.parametrize("exponent", [0.3, 1, 2, 4, 8])
+def test_a_power_law_has_an_exponent_but_no_saturation(exponent):
+    c = np.geomspace(0.01, 1, 13)
+    fit = m.fit_naka_rushton(c, np.float32(3 * c**exponent))
+    assert fit == pytest.approx((math.nan, math.nan, exponent, 1), rel=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize(("c50", "n"), [(1e-6, 0.3), (0.12, 40), (0.1, 0.02)])
+def test_a_fit_that_ends_at_a_bound_gives_no_measure(c50, n):
+    c = np.geomspace(0.01, 1, 13)
+    fit = m.fit_naka_rushton(c, c**n / (c**n + c50**n))
+    assert np.isnan(fit[:3]).all() and math.isfinite(fit.r_squared)
