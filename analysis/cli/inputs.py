@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from v1circuits.errors import DataError
+from v1circuits.runtime import files
 
 # Options that name what a command writes. Any other path is something that it reads.
 OUTPUTS = frozenset(
@@ -39,18 +39,10 @@ def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[Path] | None = None)
 
     A command that writes into a folder calls this with the files that it will put there.
     """
-    taken = {_identity(path): path for path in map(Path.expanduser, outputs) if path.is_file()}
-    if not taken:
-        return
-    for given in _paths(written=False) if inputs is None else inputs:
-        for path in _files_read(given.expanduser()):
-            if path.is_file() and (output := taken.get(_identity(path))):
-                raise DataError(f"{output} is one of the inputs: give the output another name")
-
-
-def _identity(path: Path) -> object:
-    status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+    given = _paths(written=False) if inputs is None else inputs
+    files.refuse_inputs(
+        outputs, (file for path in given for file in _files_read(path.expanduser()))
+    )
 
 
 def _paths(written: bool) -> Iterator[Path]:

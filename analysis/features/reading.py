@@ -6,7 +6,9 @@ from typing import Any
 from v1circuits.analysis.features.rdm import check_rdm, distances
 from v1circuits.analysis.features.result import Features, check_output
 from v1circuits.analysis.features.round_off import flat_rows
-from v1circuits.imaging.images import find_images, folder_labels, image_name
+from v1circuits.errors import DataError
+from v1circuits.imaging.images import find_images, folder_labels, given_folder, image_name
+from v1circuits.imaging.listing import loose_files
 from v1circuits.learning import configure
 from v1circuits.learning.labels import checked_labels
 from v1circuits.models.catalogue import get_circuit
@@ -14,7 +16,7 @@ from v1circuits.recognition.extraction import extract, naming
 from v1circuits.recognition.layers import LayerReader, find_layers, rules_for
 from v1circuits.recognition.training import learn, training_set
 from v1circuits.runtime.checkpoints import resumable
-from v1circuits.runtime.files import PathLike
+from v1circuits.runtime.files import PathLike, refuse_inputs
 from v1circuits.spec.circuit import Circuit
 
 
@@ -45,7 +47,8 @@ def features(
     layer : str or iterable of str, optional
         "S1", "C1", "S2", "C2" or a population's name. By default, the model's output.
     labels : array_like (image,), optional
-        Only top-down models need them. A folder of classes gives its own.
+        Only top-down models need them. A folder of classes gives its own, and may hold no image
+        outside them.
     grid : int or "native", optional
         How sheets are made one size for images of any shape. By default each is averaged onto the
         cells that a square image has. A number n averages it onto n × n cells at most, and "native"
@@ -53,7 +56,7 @@ def features(
     rdm : str, optional
         Also give the dissimilarity matrix, under this metric of `dissimilarity`.
     out : path, optional
-        Also save the result to this ``.npz`` or ``.mat`` file.
+        Also save the result to this ``.npz`` or ``.mat`` file, which may not be one of the inputs.
     n_prototypes : int, optional
         How many prototypes to learn, instead of the model's own number.
     c2 : {"limited", "global"}, optional
@@ -76,6 +79,9 @@ def features(
     names = None if layer is None else find_layers(circuit, layer)
     circuit = circuit if names is None else rules_for(circuit, names)
     found = find_images(images)
+    refuse_inputs([out], [model, labels, *found])
+    if labels is None and (root := given_folder(images)) and (loose := loose_files(root, found)):
+        raise DataError(f"{loose}. To go without labels, list the images instead of their folder")
     labels = folder_labels(images, found) if labels is None else checked_labels(labels, found)
     if rdm is not None:
         check_rdm(rdm, len(found))

@@ -16,7 +16,7 @@ from v1circuits.learning.readout import Readout
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.layers import LayerReader, Resolution, find_layers
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
-from v1circuits.runtime.files import PathLike, atomic_write, cache_dir, is_writable
+from v1circuits.runtime.files import PathLike, atomic_write, cache_dir, is_writable, refuse_inputs
 from v1circuits.runtime.memory import available_memory
 from v1circuits.runtime.rows import RowFile
 from v1circuits.runtime.termination import orderly_termination
@@ -78,7 +78,8 @@ def extract(
         Keep only its scores of each row, so that wide rows never pile up.
     out : str or path-like, optional
         Write the rows to this ``.npy`` file as they come, and return a memory map of it. Rows that
-        would fill half of the free memory go to a temporary file in any case.
+        would fill half of the free memory go to a temporary file in any case. It may not be
+        one of the inputs.
     on_error : callable, optional
         Called with the index and error of each unusable image, whose row is then NaN. By default
         the error is raised.
@@ -99,11 +100,12 @@ def extract(
     >>> extract("llr", np.zeros((3, 20, 30)), grid=2).shape
     (3, 16)
     """
-    circuit = get_circuit(circuit)
+    source, circuit = circuit, get_circuit(circuit)
     names = circuit.outputs if layers is None else find_layers(circuit, layers)
     if circuit.learning and (layers is None or not set(names) <= set(circuit.names)):
         raise WiringError(f"{circuit.name!r} has not learned its weights yet: fit it first")
     images = find_images(images)
+    refuse_inputs([out], [source, *images])
     read = partial(_read, LayerReader(circuit, names, grid))
     reject = on_error or _raise
     # The first row gives the length of the others.

@@ -64,6 +64,29 @@ def refuse_existing(paths: PathLike | Iterable[PathLike | None] | None, overwrit
             raise DataError(f"{path} cannot be written: {folder} is not a folder open to you")
 
 
+def refuse_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
+    """Refuse an output that is an input under any name: a path, or the file that an array maps."""
+    taken = {identity: path for path in outputs if (identity := _identity(path))}
+    if not taken:
+        return
+    for given in inputs:
+        while hasattr(given, "base"):  # By duck type, so that commands start without NumPy.
+            given = getattr(given, "filename", None) or given.base
+        if output := taken.get(_identity(given)):
+            raise DataError(f"{output} is one of the inputs: give the output another name")
+
+
+def _identity(given: object) -> object:
+    """What every name of a file shares, or None for what is no file."""
+    if not isinstance(given, str | os.PathLike):
+        return None
+    path = os.path.expanduser(given)
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
 def cache_dir(create: bool = True) -> Path:
     """Give the folder for downloads and finished work: $V1CIRCUITS_CACHE, or the system's own.
 
