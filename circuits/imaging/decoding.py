@@ -1,4 +1,4 @@
-"""Decode an image file. Pillow reads up to 8 bits; imagecodecs and tifffile read what is deeper."""
+"""Decode an image file. Pillow reads most of up to 8 bits; imagecodecs and tifffile, the rest."""
 
 import os
 import struct
@@ -192,7 +192,10 @@ def _tiff(file: BinaryIO, name: str) -> Picture:
     alpha = tuple(page.extrasamples[:1]) in ((1,), (2,))
     if kind in (_WHITE_IS_ZERO, _BLACK_IS_ZERO) and page.samplesperpixel > 1 + alpha:
         raise ImageError(f"{name} holds {page.samplesperpixel} channels: save it as grey or RGB")
-    if bits <= 8:
+    premultiplied = alpha and page.extrasamples[0] == 1
+    inverted = kind == _WHITE_IS_ZERO
+    # Of grey with alpha, Pillow knows only the plainest kind.
+    if bits <= 8 and not ((alpha and inverted) or (premultiplied and kind == _BLACK_IS_ZERO)):
         file.seek(0)
         image = Image.open(file, formats=["TIFF"])
         image.seek(page.index)
@@ -205,8 +208,12 @@ def _tiff(file: BinaryIO, name: str) -> Picture:
     def decode() -> np.ndarray:
         samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (plane, y, x, sample)
         samples = np.concatenate(list(samples), axis=-1)[..., : colours + alpha]
-        pixels = _deep(samples, 2**bits - 1, orientation, kind == _WHITE_IS_ZERO)
-        return _unmultiplied(pixels) if alpha and page.extrasamples[0] == 1 else pixels
+        if not premultiplied:
+            return _deep(samples, 2**bits - 1, orientation, inverted)
+        pixels = _unmultiplied(_deep(samples, 2**bits - 1, orientation))
+        if inverted:  # Only now, since alpha multiplied the stored values.
+            pixels[..., :3] = 1 - pixels[..., :3]
+        return pixels
 
     size = page.imagewidth, page.imagelength
     shape = size if orientation in (5, 6, 7, 8) else size[::-1]

@@ -15,9 +15,12 @@ _NUMBER = re.compile(r"((?:(?<![^_=])-)?(?:(?<!\d\.)\d+\.\d+(?!\.?\d)|\d+))")
 
 
 def name_order(name: str) -> tuple[list[str | Decimal], str, str]:
-    """A key that puts 2 before 10, and 0.25 before 0.5. Other characters go by their code."""
+    """A key that puts 2 before 10, 0.25 before 0.5, and run1 before Run3.
+
+    Names with no number go by their characters' codes, on which Caltech101's splits depend.
+    """
     text = unicodedata.normalize("NFC", name)
-    parts = _NUMBER.split(text)
+    parts = _NUMBER.split(text.casefold() if _NUMBER.search(text) else text)
     # The "0" places a number among other characters where a digit would be.
     key = [Decimal(part) if i % 2 else part + "0" for i, part in enumerate(parts[:-1])]
     return [*key, parts[-1]], text, name

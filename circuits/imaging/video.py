@@ -1,8 +1,10 @@
 """Read and write video a frame at a time. Video files need the `video` extra, which is PyAV."""
 
 import os
+import re
 import struct
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +30,8 @@ SUFFIXES = frozenset(
 )
 # Containers only. A playlist saved under a video's name would have FFmpeg open other addresses.
 _CONTAINERS = "mov,avi,matroska,mpeg,mpegvideo,mpegts,asf,ogg,gif"
+_SUPPORTED = "MP4, MOV, AVI, MKV, WebM, MPEG, MTS, WMV, Ogg or GIF"
+_UNSUPPORTED = {"WebP": rb"RIFF....WEBP", "PNG or APNG": rb"\x89PNG", "FLV": rb"FLV\x01"}
 
 
 def is_video(path: PathLike) -> bool:
@@ -173,7 +177,7 @@ def _open(path: Path) -> Any:
             metadata_errors="replace",
         )
     except av.FFmpegError:
-        raise ImageError(f"{path} is empty, damaged or not a video: replace it") from None
+        raise _unopened(path) from None
     if _pictures(container) is None:
         container.close()
         raise ImageError(f"{path} has no pictures in it: give a video")
@@ -181,6 +185,21 @@ def _open(path: Path) -> Any:
         container.close()
         raise _damaged(path)
     return container
+
+
+def _unopened(path: Path) -> ImageError:
+    head = b""
+    with suppress(OSError), open(path, "rb") as file:
+        head = file.read(12)
+    for name, signature in _UNSUPPORTED.items():
+        if re.match(signature, head, re.DOTALL):
+            return ImageError(
+                f"{path} is {name}, which is not supported for clips: "
+                f"give a folder of its frames, or convert it to {_SUPPORTED}"
+            )
+    return ImageError(
+        f"{path} is empty, damaged or not a video in a supported format: give {_SUPPORTED}"
+    )
 
 
 def _pictures(container: Any) -> Any:

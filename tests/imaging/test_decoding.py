@@ -219,3 +219,16 @@ def test_thumbnails_keep_the_box_averages_on_which_a_seeds_result_rests():
     large = np.random.default_rng(0).integers(0, 256, (200, 300), np.uint8)
     boxed = Image.fromarray(large).convert("F").resize((36, 24), reducing_gap=3.0)
     np.testing.assert_allclose(thumbnail(large) * 255, boxed, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("photometric", ["minisblack", "miniswhite"])
+@pytest.mark.parametrize("kind", ["assocalpha", "unassalpha"])
+def test_a_grey_tiff_with_alpha_is_laid_on_mid_grey(tmp_path, dtype, photometric, kind):
+    grey, alpha = np.meshgrid([0, 1 / 3, 1], [0, 0.2, 0.6, 1])
+    stored = grey if photometric == "minisblack" else 1 - grey
+    samples = np.dstack([stored * alpha if kind == "assocalpha" else stored, alpha])
+    samples = np.round(samples * np.iinfo(dtype).max).astype(dtype)
+    tifffile.imwrite(tmp_path / "a.tif", samples, photometric=photometric, extrasamples=[kind])
+    expected = alpha * grey + (1 - alpha) / 2
+    np.testing.assert_allclose(load_image(tmp_path / "a.tif"), expected, atol=1e-6)

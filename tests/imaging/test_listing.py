@@ -10,6 +10,8 @@ from v1circuits.imaging.images import find_images
         "1 2 9 10 11 92",
         "run2/9 run2/10 run10/1",
         "run2_img2 run2_img10 run10_img1",
+        "run1_img1 Run1_img2 run2_img1 Run3_img1 RUN10_img1",
+        "BACKGROUND_Google Faces Leopards accordion",
         "01 1 02 3 010",
         "c0.05 c0.25 c0.5 c1 c1.5 c10",
         "ori_-90 ori_-45 ori_0 ori_45 ori_135",

@@ -205,3 +205,14 @@ def test_a_cut_file_is_refused(tmp_path, name, codec, options):
         for read in (shown, video.frame_durations):
             with pytest.raises(ImageError, match="damaged"):
                 read(path)
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.flv"])
+def test_a_whole_clip_in_another_format_is_not_called_damaged(tmp_path, name):
+    if name == "a.flv":
+        written(tmp_path / name, GREYS, "flv")
+    else:
+        first, *rest = map(Image.fromarray, GREYS)
+        first.save(tmp_path / name, save_all=True, append_images=rest)
+    with pytest.raises(ImageError, match="not supported for clips"):
+        list(video.read_frames(tmp_path / name))
