@@ -19,6 +19,9 @@ def checked_labels(labels: Any, images: Sequence[Any]) -> np.ndarray:
 
     Rows of several values, such as an encoding model's voxels, are no classes, and go unchecked.
     """
+    if isinstance(labels, Sequence) and any(label is np.ma.masked for label in labels):
+        # NumPy would turn these into numbers.
+        labels = [None if label is np.ma.masked else label for label in labels]
     array = np.asarray(labels)
     if array.shape[:1] != (len(images),):
         raise DataError(
@@ -50,6 +53,6 @@ def _is_missing(label: Any, image: Any) -> bool:
             return not (isinstance(image, str | os.PathLike) and label in Path(image).parts)
         return not label.strip()
     try:
-        return label is None or bool(np.any(label != label))
+        return label is None or label is np.ma.masked or bool(np.any(label != label))
     except TypeError:  # pandas' NA is neither true nor false.
         return True

@@ -90,3 +90,11 @@ def test_a_link_gives_no_image_a_second_class(class_folder, tmp_path):
 
 def test_numbered_classes_come_in_numeric_order(make_classes, tmp_path):
     assert load_dataset(make_classes(tmp_path, ["10", "2", "1"], 1)).classes == ("1", "2", "10")
+
+
+@pytest.mark.parametrize("values", [[0, 0, 1, 1], list("aabb")])
+@pytest.mark.parametrize("row", range(4))
+def test_a_masked_label_in_a_list_is_named_by_its_row(values, row):
+    labels = list(np.ma.array(values, mask=np.arange(4) == row))
+    with pytest.raises(DataError, match=f"first in row {row} "):
+        vc.train(IMAGES, labels, model="hmax", n_prototypes=4)
