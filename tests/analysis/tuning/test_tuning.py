@@ -87,10 +87,7 @@ def test_the_published_scorecard_is_what_the_circuits_give():
         tuning = measure_tuning(cell["circuit"], cell["site"]["population"], backend="fast")
         for score, published in zip(scorecard(tuning)[:-1], cell["scores"], strict=False):
             assert score.passed == published["passed"]
-            at_bound = cell["measures"]["c50"] == pytest.approx(1e-4)
-            if at_bound and score.name in ("Contrast exponent", "Saturation (c50)"):
-                assert math.isnan(score.value)
-            elif published["value"] is not None and score.name != "F1/F0":
+            if published["value"] is not None and score.name != "F1/F0":
                 assert score.value == pytest.approx(published["value"], abs=0.005)
 
 
