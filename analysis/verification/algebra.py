@@ -18,8 +18,12 @@ from v1circuits.spec.circuit import Circuit
 TOLERANCES = {"brian2": 1e-6, "fast": 1e-3}
 #: The backends that are verified.
 BACKENDS = tuple(TOLERANCES)
-#: Brian2 takes the first two stimuli, and then as many more as this many synapses in all allow.
+#: Beside the fast path, Brian2 takes two stimuli, and as many more as this many synapses allow.
 _SYNAPSES = 30_000_000
+#: The fast path holds the rates of about this many cells at once.
+_CELLS = 50_000_000
+#: A rate below this is silence to float32.
+_SILENT = 1e-30
 
 Rates = dict[str, np.ndarray]
 #: An error, and the stimulus that gave it or what went wrong.
@@ -53,7 +57,7 @@ def departure(got: np.ndarray, wanted: np.ndarray, backend: str, stimulus: str) 
         )
         span = max(values.max(), 0) - min(values.min(), 0)
         # A layer that should be silent has no range, and nor has round-off on a blank field.
-        unit = max(span, 1) if stimulus == BLANK or span < 1e-30 else span
+        unit = max(span, 1) if stimulus == BLANK or span < _SILENT else span
         if backend == "brian2":
             unit = np.minimum(unit, np.maximum(np.abs(values), 1))
         error = float(np.where(unsure, 0, np.abs(got - values) / unit).max())
@@ -92,10 +96,12 @@ def findings(
     backend: str,
     results: Sequence[Rates],
     fused: Sequence[Sequence[str]] = (),
+    peaks: Rates | None = None,
 ) -> Iterator[tuple[str, Finding]]:
     """Each claim's error on each stimulus.
 
     The fast path fuses the populations that nobody records, so it runs again for each of `fused`.
+    `peaks` gathers the greatest error and rate of each tuned channel.
     """
     again = [run(circuit, list(stimuli.values()), backend, record) for record in fused]
     for k, ((label, stimulus), rates) in enumerate(zip(stimuli.items(), results, strict=False)):
@@ -104,6 +110,17 @@ def findings(
             for other in (each[k] for each in again if name in each[k]):
                 error, where = departure(other[name], wanted, backend, label)
                 yield name, (error, f"{where}, fused")
+            if peaks is not None and claims[name].tuned and wanted.shape == rates[name].shape:
+                runs = [rates[name], *(each[k][name] for each in again if name in each[k])]
+                errors = np.max([np.abs(got - wanted).max(axis=1) for got in runs], axis=0)
+                peaks[name] = np.maximum(peaks.get(name, 0), [errors, np.abs(wanted).max(axis=1)])
+
+
+def _batches(circuit: Circuit, stimuli: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    items = list(stimuli.items())
+    shapes = {name: rates.shape for name, rates in circuit.encode(items[0][1]).items()}
+    step = max(1, _CELLS // sum(layout.size for layout in circuit.layouts(shapes).values()))
+    return (dict(items[k : k + step]) for k in range(0, len(items), step))
 
 
 def compare(
@@ -113,33 +130,44 @@ def compare(
     backends: Sequence[str],
     fused: Sequence[Sequence[str]] | None = None,
     larger: Mapping[str, Any] | None = None,
+    unseen: dict[str, str] | None = None,
     **timing: Any,
 ) -> list[Check]:
     """One check for each claim and backend. Other populations must be the same on both.
 
-    The `larger` stimuli are for the fast path alone.
+    The `larger` stimuli are for the fast path alone. `unseen` gathers the populations with a tuned
+    channel that no stimulus drives.
     """
-    results = {}
+    results: dict[str, list[Rates]] = {}
     worst: dict[tuple[str, str], Finding] = {}
     for backend in backends:
-        shown = list(stimuli.values())
-        if backend == "brian2":
-            synapses = estimate(circuit, shown[0], circuit.names).n_synapses
-            shown = shown[: max(2, _SYNAPSES // max(synapses, 1))]
-        try:
-            results[backend] = run(circuit, shown, backend, circuit.names, **timing)
-        except WiringError as unsettled:
-            name = f"{circuit.name} reaches a steady state on {backend}"
-            where = next(iter(circuit.loop()), None)
-            return [
-                Check(name, np.inf, TOLERANCES[backend], "algebra", where, backend, str(unsettled))
-            ]
+        shown = dict(stimuli)
+        sampled = backend == "brian2" and "fast" in backends
+        if sampled:
+            synapses = estimate(circuit, next(iter(shown.values())), circuit.names).n_synapses
+            shown = dict(list(shown.items())[: max(2, _SYNAPSES // max(synapses, 1))])
         records = [circuit.outputs] if fused is None else fused
         records = records if backend == "fast" else ()
-        errors = list(findings(circuit, claims, stimuli, backend, results[backend], records))
+        results[backend] = []
+        errors: list[tuple[str, Finding]] = []
+        peaks: Rates = {}
+        for batch in _batches(circuit, shown):
+            try:
+                rates = run(circuit, list(batch.values()), backend, circuit.names, **timing)
+            except WiringError as unsettled:
+                name = f"{circuit.name} reaches a steady state on {backend}"
+                loop, why = next(iter(circuit.loop()), None), str(unsettled)
+                return [Check(name, np.inf, TOLERANCES[backend], "algebra", loop, backend, why)]
+            errors += findings(circuit, claims, batch, backend, rates, records, peaks)
+            results[backend] += [{n: r[n] for n in r if n not in claims} for r in rates]
         if larger and backend == "fast":
             rates = run(circuit, list(larger.values()), backend, circuit.names)
-            errors += findings(circuit, claims, larger, backend, rates, records)
+            errors += findings(circuit, claims, larger, backend, rates, records, peaks)
+        for name, (wrong, peak) in peaks.items():
+            shares = np.nan_to_num(wrong / np.maximum(peak, _SILENT), nan=np.inf)
+            errors.append((name, (float(shares.max()), f"worst in channel {shares.argmax()}")))
+            if unseen is not None and not sampled and (silent := np.sum(peak < _SILENT)):
+                unseen[name] = f"no stimulus drives {silent} of its channels: give images that do"
         for name, found in errors:
             worst[name, backend] = max(found, worst.get((name, backend), found), key=_error)
 

@@ -49,12 +49,17 @@ class Evidence(NamedTuple):
 class Claim(NamedTuple):
     """`oracle` gives rates on (channel, position). Cells that are too close to call are masked.
 
-    A `stated` claim is a user's own, and errors in it are theirs to see.
+    A `stated` claim is a user's own, and errors in it are theirs to see. It is a function of the
+    populations that it `reads`, under the statistics that it `uses`. The channels of a `tuned` one
+    lie decades apart, so each is also held to its own peak.
     """
 
     quantity: str
     oracle: Callable[[Evidence], np.ndarray]
     stated: bool = False
+    reads: tuple[str, ...] = ()
+    uses: frozenset[str] = frozenset()
+    tuned: bool = False
 
 
 @dataclass(frozen=True)
@@ -152,6 +157,26 @@ def pooled(quantity: str, assumed: Assumptions, region: Geometry, reduction: str
 
 def claim(circuit: Circuit, population: str, quantity: Any, assumed: Assumptions) -> Claim:
     """That `population` computes one of `QUANTITIES`, or a function of the source's responses."""
+    made = _claim(circuit, population, quantity, assumed)
+    return made._replace(reads=(assumed.source,), uses=_uses(quantity, assumed))
+
+
+def _uses(quantity: Any, assumed: Assumptions) -> frozenset[str]:
+    """The statistics that a quantity's oracle depends on."""
+    if callable(quantity):
+        return frozenset()
+    scales = _scales_of(quantity)
+    used = {"beta", *scales}
+    if any(isinstance(getattr(assumed, name), Geometry) for name in scales):
+        used |= {"eta", "nu", "threshold"}
+    if not quantity.endswith(("pool", "constant")):
+        used.add("threshold")
+    if oracles.RISKS.get(quantity, quantity) in ("posterior", "information", "llrc", "ic"):
+        used.add("prior")
+    return frozenset(used)
+
+
+def _claim(circuit: Circuit, population: str, quantity: Any, assumed: Assumptions) -> Claim:
     if callable(quantity):
         name = getattr(quantity, "__name__", "<lambda>")
         label = "the given function" if name == "<lambda>" else name

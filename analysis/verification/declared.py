@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from v1circuits.analysis.verification import layers, second_order
@@ -98,7 +99,56 @@ def read_claims(
     statistics: Mapping[str, Any] | None = None,
 ) -> tuple[dict[str, Claim], dict[str, str]]:
     """The claim of each population that has an oracle, and for each other the reason why not."""
-    expect, statistics = expect or {}, statistics or {}
+    claims, lacking = _read(circuit, expect or {}, statistics or {})
+    # A population with no oracle is taken as it runs, so it rests on whatever drives it.
+    rests_on = {name: [p.source for p in circuit.afferents(name)] for name in lacking}
+    rests_on |= {name: list(own.reads) for name, own in claims.items()}
+    for name in _circular(rests_on):
+        if name in claims:
+            others = [other for other in claims.pop(name).reads if other != name]
+            through = f", by way of {', '.join(others)}" * bool(others)
+            advice = ": give another source or --source" * (name in (expect or {}))
+            lacking[name] = f"it is held to a function of itself{through}, not of the input{advice}"
+    for name in filter(claims.__contains__, circuit.upstream(circuit.names)):
+        declaration = circuit.population(name).computes
+        quantity = declaration.quantity if declaration else None
+        pools_tuned = any(claims[p].tuned for p in claims[name].reads if p in claims)
+        if quantity == "rbf" or (quantity in ("max", "pooled") and pools_tuned):
+            claims[name] = claims[name]._replace(tuned=True)
+    return claims, {name: lacking[name] for name in circuit.names if name in lacking}
+
+
+def _circular(rests_on: Mapping[str, list[str]]) -> list[str]:
+    """Those that rest on themselves, directly or through others."""
+    index = {name: k for k, name in enumerate(rests_on)}
+    graph = np.zeros((len(index), len(index)), bool)
+    for name, others in rests_on.items():
+        graph[index[name], [index[other] for other in others if other in index]] = True
+    _, circles = connected_components(graph, connection="strong")
+    sizes = np.bincount(circles)
+    return [name for name, k in index.items() if graph[k, k] or sizes[circles[k]] > 1]
+
+
+def refuse_unused(
+    circuit: Circuit, expect: Mapping[str, Any], statistics: Mapping[str, Any]
+) -> None:
+    """A statistic that no oracle uses would seem to have been checked."""
+    claims, lacking = _read(circuit, expect, statistics)
+    used = {name for own in claims.values() for name in own.uses}
+    if any(quantity is not None for quantity in expect.values()):
+        used.add("source")
+    if unused := [name for name in statistics if name not in used]:
+        message = f"no oracle of {circuit.name!r} uses {', '.join(unused)}"
+        message += f". Its oracles use {', '.join(sorted(used)) or 'no statistics'}"
+        if lacking:
+            name, reason = next(iter(lacking.items()))
+            message += f", and {name!r} has none ({reason})"
+        raise WiringError(message)
+
+
+def _read(
+    circuit: Circuit, expect: Mapping[str, Any], statistics: Mapping[str, Any]
+) -> tuple[dict[str, Claim], dict[str, str]]:
     for name in expect:
         circuit.population(name)
     claims, lacking = {}, {}
@@ -127,8 +177,6 @@ def _declared(circuit: Circuit, population: Population, statistics: Mapping[str,
         if projection.target == population.name:
             require_known(projection.geometry)
     operands = _operands(circuit, population)
-    if population.name in operands:
-        raise NoOracle("it is declared a function of itself")
     source = next(iter(operands), None)
     if quantity in QUANTITIES:
         if len(operands) > 1:
@@ -150,4 +198,5 @@ def _declared(circuit: Circuit, population: Population, statistics: Mapping[str,
     def oracle(evidence: Evidence) -> np.ndarray:
         return stage(Cells(circuit, population.name, assumed, evidence), *operands, **parameters)
 
-    return Claim(f"{quantity}({', '.join(operands)})", oracle)
+    uses = frozenset(layers.USES.get(quantity, ()))
+    return Claim(f"{quantity}({', '.join(operands)})", oracle, reads=tuple(operands), uses=uses)

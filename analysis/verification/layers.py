@@ -214,6 +214,8 @@ def _cosine_kernel(cells: Cells, source: str, products: str) -> np.ndarray:
     return np.exp((cosines.reshape(surround**2, -1) - 1) * cells.number("gain"))
 
 
+#: The statistics that a stage takes from `Cells.assumed`.
+USES = {"normalized-dot-product": ("threshold",)}
 STAGES = by_name(
     *(_linear, _energy, _root, _half_wave, _max, _pooled, _one, _square, _negative, _sigmoid),
     *(_ratio, _channel_sum, _channel_mean),

@@ -17,6 +17,12 @@ PROTOTYPES, CLASSES = 8, 3
 
 def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
     """The same wiring with few prototypes and classes, for small images. Notes say what changed."""
+    circuit, notes = runnable(circuit)
+    return sample(circuit, notes), notes
+
+
+def runnable(circuit: Circuit) -> tuple[Circuit, list[str]]:
+    """The whole circuit, trained if it was not, for images of any size."""
     notes = []
     if circuit.learning:
         portrait = photograph("grace_hopper")
@@ -26,13 +32,12 @@ def miniature(circuit: Circuit) -> tuple[Circuit, list[str]]:
         notes.append(
             f"it had not been trained, so it learned from {len(images)} parts of a photograph"
         )
-    circuit = _sample(circuit, notes)
     if any(i.size for i in circuit.inputs):
         circuit = circuit.replace(inputs=[i.replace(size=None) for i in circuit.inputs])
     return circuit, notes
 
 
-def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
+def sample(circuit: Circuit, notes: list[str]) -> Circuit:
     """Of a trained HMAX, the classes with extreme numbers, and some of their prototypes."""
     stored = [p for p in circuit.projections if type(p.geometry) in (Prototypes, Region)]
     if [type(p.geometry) for p in stored] != [Prototypes, Region]:
@@ -45,7 +50,7 @@ def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
     count = len(prototypes.sizes)
     if count <= 2 * PROTOTYPES and len(circuit.classes) <= CLASSES + 1:
         return circuit
-    # All share one wiring, so what can be wrong with one alone is a number that is out of range.
+    # Extreme numbers are where the backends are likeliest to differ.
     widths = [v for v in circuit.population(s2).parameters.values() if np.shape(v) == (count,)]
     narrowest = int(np.abs(widths).min(axis=0).argmin()) if widths else 0
     scales = [v for p in circuit.populations for v in p.parameters.values() if np.ndim(v) == 2]
@@ -73,7 +78,7 @@ def _sample(circuit: Circuit, notes: list[str]) -> Circuit:
 
     classes = [circuit.classes[group] for group in groups] if circuit.classes else []
     of_classes = f", from {len(classes)} of its {len(circuit.classes)} classes" * bool(classes)
-    notes.append(f"only {len(kept)} of its {count:,} prototypes were run{of_classes}")
+    notes.append(f"Brian2 and mutants get {len(kept)} of its {count:,} prototypes{of_classes}")
     return circuit.replace(
         populations=[
             p.replace(parameters={k: part(p.name, v) for k, v in p.parameters.items()})

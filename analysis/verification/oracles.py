@@ -27,7 +27,9 @@ Quantity = Callable[[Any, Densities], Any]
 
 
 def surprise(x: Any, alpha: Any, beta: float) -> np.ndarray:
-    return -stats.gennorm.logpdf(x, beta, scale=alpha)
+    # `logpdf` wraps this hook, and copies beta to every cell: too slow for a hundred classes.
+    with np.errstate(all="ignore"):
+        return np.log(alpha) - stats.gennorm._logpdf(np.divide(x, alpha, dtype=float), beta)
 
 
 def nll(x: Any, densities: Densities) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import interpolate, ndimage
+from scipy.spatial.distance import cdist
 
 from v1circuits.errors import WiringError
 
@@ -204,22 +205,30 @@ def _neighbours(sheets: Sheets, layout: Any, near: Any, reduce: Any) -> Sheets:
 
 
 def _prototypes(sheets: Sheets, layout: Any, stored: Any, reduce: Any) -> Sheets:
-    """Squared distances, one tap at a time."""
-    result = [np.zeros((len(stored.sizes), *sheet.shape[1:])) for sheet in sheets]
-    depth, start = stored.depth, 0
-    for p, (n, group) in enumerate(zip(stored.sizes.tolist(), stored.groups.tolist(), strict=True)):
-        shape = (n, n, depth if stored.channels is None else 1)
-        own = slice(start, start := start + int(np.prod(shape)))
-        channel = (
-            np.arange(depth) if stored.channels is None else stored.channels[own].reshape(shape)
-        )
+    """Squared distances, summed tap by tap. Prototypes of one size and class share patches."""
+    depth, sparse = stored.depth, stored.channels is not None
+    lengths = stored.sizes.astype(int) ** 2 * (1 if sparse else depth)
+    starts = np.cumsum(lengths) - lengths
+    result = [np.zeros((len(lengths), *sheet.shape[1:])) for sheet in sheets]
+    for n, group in set(zip(stored.sizes.tolist(), stored.groups.tolist(), strict=True)):
+        members = np.flatnonzero((stored.sizes == n) & (stored.groups == group))
+        taps = starts[members, None] + np.arange(lengths[members[0]])
+        values = stored.values[taps].astype(float)
         for sheet, distances in zip(sheets, result, strict=True):
             rows, columns = (
                 np.clip(np.arange(size)[:, None] + np.arange(n) - n // 2, 0, size - 1)
                 for size in sheet.shape[1:]
             )
-            read = group * depth + channel, rows[:, None, :, None, None], columns[:, None, :, None]
-            distances[p] = ((sheet[read] - stored.values[own].reshape(shape)) ** 2).sum((2, 3, 4))
+            run = np.moveaxis(sheet[group * depth + np.arange(depth)], 0, 2)
+            patches = run[rows[:, None, :, None], columns[:, None, :]].reshape(-1, n * n * depth)
+            if sparse:
+                by_tap = np.ascontiguousarray(patches.T)
+                read = np.arange(n * n) * depth + stored.channels[taps]
+                pairs = zip(read, values, strict=True)
+                squares = np.array([((by_tap[k] - v[:, None]) ** 2).sum(0) for k, v in pairs])
+            else:
+                squares = cdist(values, patches, "sqeuclidean")
+            distances[members] = squares.reshape(-1, *sheet.shape[1:])
     return result
 
 

@@ -13,9 +13,9 @@ from v1circuits.analysis.verification import natural, table1
 from v1circuits.analysis.verification.algebra import BACKENDS, compare
 from v1circuits.analysis.verification.checks import Check, Verification
 from v1circuits.analysis.verification.claims import Assumptions
-from v1circuits.analysis.verification.declared import read_assumptions, read_claims
+from v1circuits.analysis.verification.declared import read_assumptions, read_claims, refuse_unused
 from v1circuits.analysis.verification.fusions import fused_runs
-from v1circuits.analysis.verification.miniature import miniature
+from v1circuits.analysis.verification.miniature import miniature, runnable, sample
 from v1circuits.analysis.verification.mutations import check_mutants
 from v1circuits.analysis.verification.probes import PHOTOGRAPHS, photograph, probes
 from v1circuits.analysis.verification.statistics import check_statistics
@@ -67,7 +67,8 @@ def verify(
         first input. ``beta`` is the GGD's shape, ``prior`` the probability of the target, and
         ``eta`` and ``nu`` the prior of eq. 2. ``alpha``, ``alpha_target`` and ``alpha_null`` are
         each a scale, one for each channel, or the geometry over which eq. 2 estimates it.
-        ``threshold`` is the size of response that the ON and OFF cells ignore.
+        ``threshold`` is the size of response that the ON and OFF cells ignore. One that no oracle
+        uses is an error.
 
     Returns
     -------
@@ -103,6 +104,8 @@ def verify(
         )
     if expect or statistics:
         raise V1CircuitsError(f"{next(iter(statistics), 'expect')} describes a circuit: give one")
+    if named and "images" not in parts:
+        raise V1CircuitsError("images are for a circuit or for the part 'images': give one")
     checks: list[Check] = []
     evidence: dict[str, Any] = {}
     jobs = list(_jobs(backends, parts, named, seed, evidence))
@@ -137,7 +140,8 @@ def _verify_circuit(
         raise WiringError(
             f"expect maps populations to quantities, as in {example}, not {expect!r:.60}"
         )
-    circuit, notes = miniature(circuit)
+    circuit, notes = runnable(circuit)
+    refuse_unused(circuit, expect, statistics)
     if circuit.loop():
         if "brian2" not in backends:
             raise WiringError(f"{circuit.name!r} is recurrent: verify it on the brian2 backend")
@@ -146,23 +150,46 @@ def _verify_circuit(
     assumed = read_assumptions(circuit, **statistics)
     claims, lacking = read_claims(circuit, expect, statistics)
     stimuli = probes(circuit, assumed, seed, images)
+    excluded = _excluded(circuit, expect, assumed.source) if claims else set()
+    unverified = {name: reason for name, reason in lacking.items() if name not in excluded}
+    small = sample(circuit, notes)
     checks = []
+    fused, larger = None, None
     if "algebra" in parts:
-        fused = fused_runs(circuit, assumed, seed, stimuli, notes) if "fast" in backends else ()
-        checks = compare(circuit, claims, stimuli, backends, *fused)
+        if "fast" in backends:
+            fused, larger = fused_runs(small, assumed, seed, stimuli, notes)
+        own = claims if small is circuit else read_claims(small, expect, statistics)[0]
+        unseen = unverified if small is circuit else None
+        checks = compare(small, own, stimuli, backends, fused, larger, unseen)
+    if small is not circuit and "fast" in backends:
+        whole = compare(circuit, claims, stimuli, ["fast"], fused, unseen=unverified)
+        checks = _worse(circuit, checks, whole)
+    elif small is not circuit:
+        reason = "Brian2 ran a sample of its channels, and only the fast path runs them all"
+        partly = (n for n in circuit.names if small.channels[n] != circuit.channels[n])
+        unverified |= {name: reason for name in partly if name not in excluded}
     if "mutations" in parts:
         check, _ = check_mutants(
-            circuit.name, circuit, lambda c: read_claims(c, expect, statistics)[0], stimuli
+            circuit.name, small, lambda c: read_claims(c, expect, statistics)[0], stimuli
         )
         checks.append(check)
-    excluded = _excluded(circuit, expect, assumed.source) if claims else set()
     return Verification(
         circuit.name,
         tuple(checks),
         tuple(notes),
-        unverified={name: reason for name, reason in lacking.items() if name not in excluded},
+        unverified=unverified,
         excluded=tuple(name for name in lacking if name in excluded),
     )
+
+
+def _worse(circuit: Circuit, *runs: Sequence[Check]) -> list[Check]:
+    """The worst of each check, in the order that signals reach the populations."""
+    worst: dict[str, Check] = {}
+    for check in (check for checks in runs for check in checks):
+        if check.name not in worst or not check.error <= worst[check.name].error:
+            worst[check.name] = check
+    order = [None, *circuit.upstream(circuit.names)]
+    return sorted(worst.values(), key=lambda check: order.index(check.population))
 
 
 def _mutable_cells() -> Iterator[tuple[str, Circuit]]:

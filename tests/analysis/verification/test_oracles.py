@@ -112,3 +112,11 @@ def test_a_blank_sample_has_a_map_scale_and_no_other():
     assert fit_ggd(np.zeros(9)).alpha == pytest.approx((0.5 * 1e-3 / 10) ** 2)
     with pytest.raises(DataError, match="use 'map'"):
         fit_ggd(np.zeros(9), "likelihood")
+
+
+@pytest.mark.parametrize("beta", [0.3, 1, 2])
+def test_surprise_is_scipys_public_density(beta):
+    x, alpha = np.array([-300, 0, 1e-6, 2]), np.array([[1e-5], [0.3], [255], [0], [-1]])
+    with np.errstate(all="ignore"):
+        wanted = -stats.gennorm.logpdf(x, beta, scale=alpha)
+    np.testing.assert_allclose(oracles.surprise(x, alpha, beta), wanted, rtol=1e-14)

@@ -101,13 +101,15 @@ def test_every_layer_of_a_network_has_an_oracle_and_meets_it(name):
     assert result.checks[-1].population == "c2"
 
 
-def test_a_trained_network_is_sampled_and_passes_on_both_backends(class_folder):
+def test_a_trained_network_passes_on_both_backends(class_folder):
     images = sorted(class_folder.glob("*/0[01].png"))
     network = configure(vc.get_circuit("ec-llr"), 24)
     trained = fit(network, images, [image.parent.name for image in images])
     result = verify(trained)
     assert result.passed, result
-    assert result.notes == ("only 8 of its 24 prototypes were run, from 3 of its 3 classes",)
+    assert result.notes == (
+        "Brian2 and mutants get 8 of its 24 prototypes, from 3 of its 3 classes",
+    )
     broken = trained.with_projection("s2->c2", reduction="mean")
     assert verify(broken, backend="fast").first_departure == "c2"
     assert miniature(trained)[0].classes == trained.classes
