@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import hyp1f1
 
+from v1circuits.backends.flashes import Search, can_flash
 from v1circuits.errors import WiringError
 from v1circuits.spec.circuit import Circuit
-from v1circuits.spec.parts import Population
 
 #: Rates that differ by this share of the largest rate upstream differ by round-off.
 ROUND_OFF = 1e-13
@@ -28,9 +28,8 @@ _NODES = np.array([0, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 1])
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
 #: Gives the cubic's Legendre coefficient, which also bounds the effect of a jump within the step.
 _ROUGHNESS = np.array([-1, 5**0.5, -(5**0.5), 1]) / 4
-#: How far a rate may move in a step, and bend from a line, as shares of its range, if a drive that
-#: reads it could rise and fall unseen between two instants.
-_STRIDE, _BEND = 0.04, 0.004
+#: The error of a step that missed a drive, which cuts it to about a third.
+_MISSED = 8.0
 _ITERATIONS = 12
 #: A stiff loop of up to this many cells is solved by Newton's method. Others take short steps.
 _NEWTON_CELLS = 256
@@ -53,6 +52,12 @@ class System(Protocol):
 
     def drive(self, name: str, rates: Mapping[str, np.ndarray]) -> np.ndarray:
         """A population's drive, given its sources' rates. The next call may reuse the array."""
+
+    def operands(self, name: str) -> Mapping[str, Any]:
+        """What a formula that `can_flash` read in the last `drive`, as flat arrays or numbers.
+
+        Its inputs are arrays. Anything that was added to its value is under `flashes.ADDED`.
+        """
 
 
 class Block(NamedTuple):
@@ -102,14 +107,6 @@ def name_of(circuit: Circuit, block: Block) -> str:
     loop = circuit.loop(block.names)
     text = " -> ".join(loop) if set(loop) <= set(block.names) else ", ".join(block.names)
     return f"the loop {text} of circuit {circuit.name!r}"
-
-
-def _can_flash(population: Population) -> bool:
-    """Whether its drive could respond only to a narrow band of an input, or to a peak."""
-    drive = population.drive
-    calls = drive.tree.names("call")
-    trends = (drive.trend(name, population.parameters) for name in population.inputs)
-    return "step" in calls or (bool(calls) and None in trends)
 
 
 def _weights(lengths: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -185,8 +182,16 @@ class Stepper:
             name: [self.rows[p.source] for p in system.circuit.afferents(name) if p.source in self]
             for name in self.names
         }
-        flashing = [name for name in self.names if _can_flash(system.circuit.population(name))]
-        self._watched = sorted({row for name in flashing for row in self._sources[name]})
+        self._searches: dict[str, Search] = {}
+        # What each formula that could flash read at the nodes, from sources that move
+        self._inputs: dict[str, dict[str, np.ndarray]] = {}
+        for name in self.names:
+            formula = system.circuit.population(name).drive
+            moving = {p.input for p in system.circuit.afferents(name) if p.source in self}
+            if can_flash(formula, moving):
+                shape = 4, system.sizes[name] * system.copies
+                self._searches[name] = Search(formula, moving, _NODES, _ROUGHNESS)
+                self._inputs[name] = {key: np.empty(shape) for key in sorted(moving)}
         self._reads = np.eye(len(self.names), dtype=bool)
         for block in blocks:
             sources = [row for name in block.names for row in self._sources[name]]
@@ -228,13 +233,25 @@ class Stepper:
         self._taus = np.array([self.system.taus[name] for name in self.names])
         self._distinct, self._kinds = np.unique(self._taus, return_inverse=True)
         for name, span in self.spans.items():
-            self._drives[:, span] = self.system.drive(name, self._at[3])
+            self._drives[:, span] = self._drive(name, 3)
+        # A population that sits on its drive, with no source that moves, needs no work.
+        self._still: set[int] = set()
+        for name, span in self.spans.items():
+            if (
+                self._still.issuperset(self._sources[name])
+                and not (self._drives[3, span] - self.state[span]).any()
+            ):
+                self._still.add(self.rows[name])
+                self._rates[:3, span] = self.state[span]
         self.time, self._next, self._stall = 0.0, self._first, (0, 0.0)
 
     def until(self, end: float) -> Iterator[None]:
         """Step to a time, and pause after each step."""
         while self.time < end:
             self._rates[0], self._drives[0] = self.state, self._drives[3]
+            for inputs in self._inputs.values():
+                for values in inputs.values():
+                    values[0] = values[3]
             while True:
                 left, wanted = end - self.time, min(self._next, self.longest)
                 pieces = max(1, math.ceil(left / wanted - 1e-9))
@@ -291,6 +308,8 @@ class Stepper:
         self._step = _weights(length / self._distinct, _NODES[1:])[self._kinds]
         self._room: dict[Block, float] = {}
         for block in self.blocks:
+            if self.rows[block.names[0]] in self._still:
+                continue
             if not block.looped:
                 self._evaluate(block.names[0])
                 self._respond(block.names[0], self._rates[1:])
@@ -310,24 +329,38 @@ class Stepper:
             scale = np.maximum(self._reached, ahead * self.peaks(self.gaps))
         else:
             scale = np.maximum(self._reached, self._known)
-        shares = (errors / (self.tolerance * scale + self.noise)).max(axis=1)
-        if self._watched:
-            first, early, late, last = self._rates
-            strides = self.peaks(last - first) / _STRIDE
-            bends = self.peaks(early + late - first - last) / (2 * _BEND)
-            if self._known is None:
-                scale = np.maximum(scale, self.peaks(self.gaps))
-            # Both ease with a tolerance that is looser than a result's.
-            room = max(1, 1e3 * self.tolerance) * scale + 1e4 * self.noise
-            haste = np.maximum((strides / room) ** 3, (bends / room) ** 1.5).max(axis=1)
-            shares[self._watched] = np.maximum(shares, haste)[self._watched]
-        worst = self.names[shares.argmax()]
-        return float(shares.max()), next(block for block in self.blocks if worst in block.names)
+        allowed = self.tolerance * scale + self.noise
+        shares = (errors / allowed).max(axis=1)
+        error, worst = float(shares.max()), self.names[shares.argmax()]
+        if error <= 1:
+            for name in self._searches:
+                if self.rows[name] not in self._still and self._missed(name, length, allowed):
+                    error, worst = _MISSED, name
+                    break
+        return error, next(block for block in self.blocks if worst in block.names)
+
+    def _missed(self, name: str, length: float, allowed: np.ndarray) -> bool:
+        """Whether a population has a drive between the nodes that they do not show."""
+        inputs, row = self._inputs[name], self.rows[name]
+        return self._searches[name].finds(
+            inputs,
+            {key: x for key, x in self.system.operands(name).items() if key not in inputs},
+            self._drives[:, self.spans[name]].reshape(4, -1),
+            length / self._taus[row],
+            allowed[row],
+            self.noise[self._sources[name]].max(axis=0),
+        )
+
+    def _drive(self, name: str, node: int) -> np.ndarray:
+        drive = self.system.drive(name, self._at[node])
+        for key, values in self._inputs.get(name, {}).items():
+            values[node] = self.system.operands(name)[key]
+        return drive
 
     def _evaluate(self, name: str) -> None:
         if self._sources[name]:
             for node in (1, 2, 3):
-                self._drives[node, self.spans[name]] = self.system.drive(name, self._at[node])
+                self._drives[node, self.spans[name]] = self._drive(name, node)
 
     def _respond(self, name: str, out: np.ndarray, first: int = 0) -> None:
         """Put the rates that its drives give a population in `out`, which starts at `first`."""

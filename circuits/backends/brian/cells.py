@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from v1circuits.backends.flashes import can_flash
 from v1circuits.backends.pruning import Pruning, Reach
 from v1circuits.core.formula import count_of
 from v1circuits.spec.parts import Population
 
 
-def _method(*_: Any, **__: Any) -> str:
+def operands_of(population: Population) -> dict[str, str]:
+    """Where a group keeps what its formula read, if the drive could flash."""
+    if not can_flash(population.drive, population.inputs):
+        return {}
+    return {
+        **{name: f"p_{name}_v" for name in population.parameters},
+        **{name: f"read_{name}_v" for name in population.inputs},
+        **{count_of(name): f"n_{name}_v" for name in population.drive.counted},
+    }
+
+
+@lru_cache(maxsize=256)
+def _method(code: str) -> Callable[..., str]:
     """Stands for an integration method. It keeps the drive, for `stepping` to use."""
-    return "goal = drive"
-
-
-def _noisy_method(*_: Any, **__: Any) -> str:
-    return "goal = drive + noise"
+    return lambda *_, **__: code
 
 
 class Equations:
@@ -68,7 +79,11 @@ class Equations:
                 symbols[count_of(name)] = self._constant(f"n_{name}_v", count)
         lines.append(f"drive = {population.drive.to_brian2(symbols)} : 1")
         lines += [f"{name} : 1 (constant)" for name in self.arrays] + ["noise : 1"] * noisy
-        self.method = _noisy_method if noisy else _method
+        code = ["goal = drive" + " + noise" * noisy]
+        if kept := operands_of(population):
+            lines += [f"{kept[name]} : 1" for name in population.inputs]
+            code += [f"{kept[name]} = {symbols[name]}" for name in population.inputs]
+        self.method = _method("\n".join(code))
         self.equations = "\n".join(lines)
 
     def _constant(self, symbol: str, values: Any) -> str:

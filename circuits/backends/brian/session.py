@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from v1circuits.backends.base import Request
 from v1circuits.backends.brian import internals
+from v1circuits.backends.brian.cells import operands_of
 from v1circuits.backends.brian.internals import brian2, values
 from v1circuits.backends.brian.network import BrianCircuit
 from v1circuits.backends.courses import Experiment
+from v1circuits.backends.flashes import ADDED
 from v1circuits.backends.pruning import Pruning
 from v1circuits.backends.stepping import Stepper, blocks_of
 from v1circuits.backends.time import Inputs, Timing
@@ -45,8 +48,18 @@ class Session:
                 else:
                     self._from_inputs += sums
             runners.append(built.groups[name].state_updater)
+        self._operands = {name: self._find_operands(name) for name in self.taus}
         internals.unschedule(built.objects)
         self._stepper: Stepper | None = None
+
+    def _find_operands(self, name: str) -> dict[str, Any]:
+        group, symbols = self.built.groups[name], operands_of(self.circuit.population(name))
+        if "noise" in group.variables:
+            symbols[ADDED] = "noise"
+        return {
+            key: values(group, symbol) if symbol in group.variables else group.namespace[symbol]
+            for key, symbol in symbols.items()
+        }
 
     def prepare(self) -> None:
         """Generate the code."""
@@ -58,6 +71,9 @@ class Session:
         for runner in self._runners[name]:
             runner.run()
         return self._goals[name]
+
+    def operands(self, name: str) -> Mapping[str, Any]:
+        return self._operands[name]
 
     def show(self, inputs: Mapping[int, Inputs]) -> None:
         for copy, frame in inputs.items():
