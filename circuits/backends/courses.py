@@ -201,7 +201,7 @@ class Experiment:
         before, recent = np.full_like(stepper.ranges, np.inf), np.zeros_like(stepper.ranges)
         slowest = max(self.subject.taus[name] for name in stepper.names)
         last = mark = stepper.state.copy()
-        travelled = np.zeros_like(last)
+        travelled, widest = np.zeros_like(last), np.zeros_like(recent)
         for _ in mesh.follow(stepper, 1e12 * slowest):
             sizes = np.abs(stepper.state) + stepper.spread(1e-4 * stepper.peaks(stepper.state))
             gaps, moves = np.abs(stepper.gaps), np.abs(stepper.state - last)
@@ -217,8 +217,19 @@ class Experiment:
             if stepper.steps >= check and stepper.time > 50 * slowest:
                 circling = moving & (travelled > 8 * np.abs(last - mark))
                 if (circling := circling & stepper.spread(recent > 0.98 * before)).any():
-                    moving = circling
+                    # Once a swing is as small as the steps' own error, that error can keep it up.
+                    faded = recent < np.minimum(
+                        0.1 * widest, 20 * stepper.tolerance * stepper.ranges
+                    )
+                    moving = circling & ~stepper.spread(faded)
+                    if not moving.any():
+                        raise LimitError(
+                            f"circuit {self.subject.circuit.name!r} rings down too slowly to find "
+                            f"where it ends: after {stepper.time:.3g} ms its swing is too small to "
+                            "follow further. Give a duration, and blank=False"
+                        )
                     break
+                widest = np.maximum(widest, recent)
                 before, recent, check = recent, np.zeros_like(recent), 2 * stepper.steps
                 mark, travelled = last, np.zeros_like(last)
             if stepper.steps > _MAX_SETTLING_STEPS:

@@ -10,7 +10,7 @@ import v1circuits as vc
 from v1circuits import Frames, Input, Wiring, divide, excite, inhibit
 from v1circuits.backends import BACKENDS, courses
 from v1circuits.backends.brian.internals import brian2
-from v1circuits.errors import V1CircuitsError, WiringError
+from v1circuits.errors import LimitError, V1CircuitsError, WiringError
 
 FUNCTIONS = {
     "u": lambda u: u,
@@ -139,6 +139,13 @@ def test_an_oscillator_starts_from_silence_and_has_no_steady_state():
     net.assert_follows(seen, net.solve(seen.time))
     with pytest.raises(WiringError, match=r"loop p. -> p. .* no steady state.* Give a duration"):
         vc.simulate(net.circuit(), [1.0], blank=False)
+
+
+def test_a_loop_that_rings_down_is_not_said_to_have_no_steady_state(monkeypatch):
+    monkeypatch.setattr(courses, "_TOLERANCES", (1e-2, 5e-3))  # to meet the steps' error sooner
+    net = Net([[1.25, -1], [1, 0]], [10, 0], [10, 39.9], "rectify(u)")
+    with pytest.raises(LimitError, match="rings down too slowly"):
+        vc.simulate(net.circuit(), [1.0])
 
 
 def test_a_divisor_that_starts_near_zero_keeps_its_onset():
