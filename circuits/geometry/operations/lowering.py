@@ -16,6 +16,9 @@ from v1circuits.geometry.operations.base import ONE_EACH, Operation, Synapses, j
 from v1circuits.geometry.operations.gather import Gather
 from v1circuits.geometry.operations.patch_distance import PatchDistance
 
+#: A lowering is kept for each size of stimulus, so it holds no more counts than this.
+_COUNTS_KEPT = 20_000
+
 
 class Lowering:
     """A geometry's operations for one layout of its source, checked to fit one another.
@@ -41,6 +44,7 @@ class Lowering:
 
     def __init__(self, operations: Iterable[Operation], source: Layout) -> None:
         self.operations, self.layouts = tuple(operations), [source]
+        self._counts: np.ndarray | None = None
         for place, operation in enumerate(self.operations):
             # A subclass could change what it computes, and a kernel would not know.
             own = type(operation).__module__.startswith(f"{__package__}.")
@@ -55,9 +59,11 @@ class Lowering:
         """Whether a synapse may carry anything but its source's rate. Then it has no max."""
         return any(operation._weighs for operation in self.operations)
 
-    @cached_property
+    @property
     def fan_in(self) -> np.ndarray:
         """The number of synapses on each cell, which broadcasts to (channel, position)."""
+        if self._counts is not None:
+            return self._counts
         counts = ONE_EACH
         for operation, source in zip(self.operations, self.layouts, strict=False):
             if counts.size == 1:
@@ -66,6 +72,7 @@ class Lowering:
                 counts = np.broadcast_to(counts * 1.0, (source.channels, source.positions))
                 counts = operation._apply(counts, source, "count").round().astype(int)
         counts.flags.writeable = False
+        self._counts = counts if counts.size <= _COUNTS_KEPT else None
         return counts
 
     def synapses(self, cells: np.ndarray) -> Synapses:
@@ -134,7 +141,11 @@ class Lowering:
         -------
         array, (..., channel, position)
         """
-        return where(self.fan_in > 0, rates, 0) if reduction == "max" and self._gaps else rates
+        return where(self._driven, rates, 0) if reduction == "max" and self._gaps else rates
+
+    @cached_property
+    def _driven(self) -> np.ndarray:
+        return self.fan_in > 0
 
     @cached_property
     def _gaps(self) -> bool:
