@@ -100,6 +100,10 @@ def values(group: Any, variable: str = "r") -> np.ndarray:
     return group.variables[variable].get_value()
 
 
+def has_variable(group: Any, variable: str) -> bool:
+    return variable in group.variables
+
+
 def on_runtime_device() -> bool:
     return brian2.get_device() is brian2.devices.all_devices["runtime"]
 

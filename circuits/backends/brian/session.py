@@ -11,7 +11,7 @@ import numpy as np
 from v1circuits.backends.base import Request
 from v1circuits.backends.brian import internals
 from v1circuits.backends.brian.cells import operands_of
-from v1circuits.backends.brian.internals import brian2, values
+from v1circuits.backends.brian.internals import brian2, has_variable, values
 from v1circuits.backends.brian.network import BrianCircuit
 from v1circuits.backends.courses import Experiment
 from v1circuits.backends.flashes import ADDED
@@ -54,10 +54,10 @@ class Session:
 
     def _find_operands(self, name: str) -> dict[str, Any]:
         group, symbols = self.built.groups[name], operands_of(self.circuit.population(name))
-        if "noise" in group.variables:
+        if has_variable(group, "noise"):
             symbols[ADDED] = "noise"
         return {
-            key: values(group, symbol) if symbol in group.variables else group.namespace[symbol]
+            key: values(group, symbol) if has_variable(group, symbol) else group.namespace[symbol]
             for key, symbol in symbols.items()
         }
 
