@@ -42,7 +42,7 @@ class FrozenMap(Mapping[str, Any]):
         return repr(self._items)
 
 
-def _is_shipped(kind: type) -> bool:
+def is_shipped(kind: type) -> bool:
     return kind.__module__.startswith("v1circuits.")
 
 
@@ -60,7 +60,7 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         # A user's class never takes a shipped one's place in files.
-        if _is_shipped(cls) or not _is_shipped(Record.registry.get(cls.__name__, object)):
+        if is_shipped(cls) or not is_shipped(Record.registry.get(cls.__name__, object)):
             Record.registry[cls.__name__] = cls
 
     def fields(self) -> dict[str, Any]:

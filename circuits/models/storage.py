@@ -16,7 +16,7 @@ import numpy as np
 
 import v1circuits.geometry
 import v1circuits.learning  # noqa: F401  Importing a record is what registers it.
-from v1circuits.core.records import Record
+from v1circuits.core.records import Record, is_shipped
 from v1circuits.errors import DataError, LimitError, V1CircuitsError, unknown
 from v1circuits.models.undeclared import declare_by_name
 from v1circuits.runtime.files import PathLike, atomic_write
@@ -192,7 +192,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray] | None) -> Any:
     if isinstance(value, Record):
         kind, fields = type(value), value.fields()
         named = Record.registry[kind.__name__]
-        if named is not kind and named.__module__.startswith("v1circuits."):
+        if named is not kind and is_shipped(named):
             raise DataError(
                 f"your class {kind.__name__} has a shipped one's name, and a file would be read as "
                 "that: give it another"

@@ -45,13 +45,19 @@ class Program(ArrayProgram):
         given: tuple[str, ...] = (),
     ) -> None:
         super().__init__(circuit, record, like=np.dtype(dtype).type(0), given=given)
-        self._options = tuned and self.like.dtype == np.float32, self.like.dtype, given
+        self._tuned, self._handed = tuned and self.like.dtype == np.float32, given
         self._preparations = Preparations()
         self._halves = lru_cache(maxsize=1)(self._halve)
         keep_freed_pages()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return recent_program, (self.circuit, self.record, *self._options)
+        return recent_program, (
+            self.circuit,
+            self.record,
+            self._tuned,
+            self.like.dtype,
+            self._handed,
+        )
 
     def __call__(self, stimulus: Any) -> dict[str, np.ndarray]:
         """The recorded populations' rates, each on (channel, position)."""
@@ -68,7 +74,7 @@ class Program(ArrayProgram):
         return np.concatenate([rates.ravel() for rates in self(stimulus).values()])
 
     def step(self, projection: Projection, layouts: Layouts) -> Step:
-        if not self._options[0] or not lowered(projection, layouts).operations:
+        if not self._tuned or not lowered(projection, layouts).operations:
             return super().step(projection, layouts)
         # Importing Numba takes longer than many a job that needs no kernel.
         from v1circuits.backends.fast.dispatch import tuned_step
@@ -76,7 +82,7 @@ class Program(ArrayProgram):
         return tuned_step(Graph(self, layouts, self._preparations), projection)
 
     def work(self, name: str, layouts: Layouts) -> Work:
-        if self._options[0] and name not in self.record and layouts[name].size >= _COMPILED_CELLS:
+        if self._tuned and name not in self.record and layouts[name].size >= _COMPILED_CELLS:
             from v1circuits.backends.fast.fusions.cellwise import cellwise_work
 
             if work := cellwise_work(Graph(self, layouts, self._preparations), name):
@@ -102,7 +108,7 @@ class Program(ArrayProgram):
     def _halve(self, front: Circuit) -> tuple[Program, Program] | None:
         """The programs up to a shared front end's output and after it, if this one has that."""
         (name,), circuit = front.outputs, self.circuit
-        needed = self._options[0] and name in circuit.upstream(self.record)
+        needed = self._tuned and name in circuit.upstream(self.record)
         if not needed or circuit.up_to(name) != front:
             return None
         return Program(front), Program(circuit, self.record, given=(name,))

@@ -112,8 +112,10 @@ class Pool:
         self, cells: np.ndarray, constants: np.ndarray, table: Table | None, out: np.ndarray
     ) -> bool:
         own = self._copies
-        address = own.filler.address() if table and table.unproved.any() else 0
-        address = address if table else own.code.address()
+        if table is None:
+            address = own.code.address()
+        else:
+            address = own.filler.address() if table.unproved.any() else 0
         patches, stride = buffer(self._width * own.block), own.blocks * own.block
         how = tuple(self._links), self._longest, self._gain, own.is_max, own.like, patches
         for block in range(own.blocks):

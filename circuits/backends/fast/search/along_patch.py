@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.backends.fast.search.boxes import add_squares, sheets_of
+from v1circuits.backends.fast.search.boxes import InBoxes, add_squares, sheets_of
 from v1circuits.core.layout import Layout
 from v1circuits.geometry import Patches
 from v1circuits.runtime.simd import (
@@ -110,7 +110,7 @@ def _search(
         out[p] = best
 
 
-class AlongPatch:
+class AlongPatch(InBoxes):
     """For dense patches whose rows are whole vectors, and come in fours."""
 
     @staticmethod
@@ -133,13 +133,3 @@ class AlongPatch:
         out, run = np.empty(len(boxes), np.float32), buffer(depth * source.positions)
         _search(*where, sheets_of(source), self._patches, boxes, run, *job, out)
         return out
-
-    def nearest(self, runs: np.ndarray, source: Layout, boxes: np.ndarray) -> np.ndarray:
-        return self._run(runs, source, boxes, None, self._patches[0])
-
-    def listed(
-        self, runs: np.ndarray, source: Layout, boxes: np.ndarray, firsts: np.ndarray, count: int
-    ) -> np.ndarray:
-        distances = np.empty(count, np.float32)
-        self._run(runs, source, boxes, distances, firsts)
-        return distances

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.backends.fast.search.boxes import add_square, sheets_of
+from v1circuits.backends.fast.search.boxes import InBoxes, add_square, sheets_of
 from v1circuits.core.layout import Layout
 from v1circuits.geometry import Patches
 from v1circuits.runtime.simd import (
@@ -85,7 +85,7 @@ def _append(listed: Any, to: int, distances: Any, count: int) -> int:
     return to + count
 
 
-class AlongSheet:
+class AlongSheet(InBoxes):
     """It gives up on a place as soon as its sum has passed the least so far."""
 
     def __init__(self, patches: Patches, values: np.ndarray) -> None:
@@ -102,13 +102,3 @@ class AlongSheet:
         out, sheets = np.empty(len(boxes), np.float32), sheets_of(source)
         _search(padded(runs), runs.shape[1], sheets, self._patches, boxes, self._fence, *job, out)
         return out
-
-    def nearest(self, runs: np.ndarray, source: Layout, boxes: np.ndarray) -> np.ndarray:
-        return self._run(runs, source, boxes, None, self._patches[0])
-
-    def listed(
-        self, runs: np.ndarray, source: Layout, boxes: np.ndarray, firsts: np.ndarray, count: int
-    ) -> np.ndarray:
-        distances = np.empty(count, np.float32)
-        self._run(runs, source, boxes, distances, firsts.copy())
-        return distances

@@ -6,6 +6,7 @@ they hold cells, and a patch of side n starts n // 2 before its cell.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,24 @@ import numpy as np
 from v1circuits.core.layout import Layout
 from v1circuits.geometry.base import SIZES_KEPT
 from v1circuits.runtime.simd import LANES, ONE, fma, kernel, load
+
+
+class InBoxes(ABC):
+    """A search whose one kernel finds each patch's least distance, or lists them all."""
+
+    @abstractmethod
+    def _run(self, runs: np.ndarray, source: Layout, boxes: np.ndarray, *job: Any) -> np.ndarray:
+        """`job` is the list to fill, or None, and where each patch starts in it."""
+
+    def nearest(self, runs: np.ndarray, source: Layout, boxes: np.ndarray) -> np.ndarray:
+        return self._run(runs, source, boxes, None, np.empty(0, np.int64))
+
+    def listed(
+        self, runs: np.ndarray, source: Layout, boxes: np.ndarray, firsts: np.ndarray, count: int
+    ) -> np.ndarray:
+        distances = np.empty(count, np.float32)
+        self._run(runs, source, boxes, distances, firsts.copy())  # A kernel may advance them.
+        return distances
 
 
 @lru_cache(maxsize=SIZES_KEPT)
