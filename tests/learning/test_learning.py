@@ -6,7 +6,7 @@ from v1circuits import train
 from v1circuits.backends.fast import Program, evaluate
 from v1circuits.errors import DataError
 from v1circuits.learning import configure, fit, selection
-from v1circuits.learning.readout import STRENGTHS
+from v1circuits.learning.strengths import STRENGTHS
 from v1circuits.models import networks
 
 LABELS = np.array(list("abcabc"))

@@ -4,8 +4,9 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
 from v1circuits.errors import DataError, LimitError
-from v1circuits.learning import readout
+from v1circuits.learning import design
 from v1circuits.learning.readout import check_readout, fit_readout
+from v1circuits.learning.strengths import STRENGTHS
 
 
 def clusters(d, counts=(14, 9, 19), seed=0):
@@ -26,8 +27,8 @@ def problem(fitted, rows, labels):
 @pytest.mark.parametrize("d", [8, 90], ids=["primal", "dual"])
 @pytest.mark.parametrize("small", [0, 1000], ids=["single", "double"])
 def test_ridge_equals_scikit_learn_however_it_is_blocked(d, small, monkeypatch):
-    monkeypatch.setattr(readout, "_BLOCK", 100)
-    monkeypatch.setattr(readout, "_SMALL", small)
+    monkeypatch.setattr(design, "_BLOCK", 100)
+    monkeypatch.setattr(design, "SMALL", small)
     rows, labels = clusters(d)
     fitted = fit_readout(rows, labels, level=False)
     x, y, share = problem(fitted, rows, labels)
@@ -38,21 +39,21 @@ def test_ridge_equals_scikit_learn_however_it_is_blocked(d, small, monkeypatch):
 
 @pytest.mark.parametrize("d", [8, 90], ids=["primal", "dual"])
 @pytest.mark.parametrize("groups", [np.arange(42), np.arange(42) // 4], ids=["single", "grouped"])
-def test_closed_form_validation_equals_refitting_without_each_group(d, groups, monkeypatch):
-    seen, trial = [], readout._trial
-    monkeypatch.setattr(readout, "_trial", lambda *args: seen.append(args[3]) or trial(*args))
+def test_closed_form_validation_equals_refitting_without_each_group(d, groups):
     rows, labels = clusters(d)
     fitted = fit_readout(rows, labels, groups=groups, strength=0.2)
     x, y, share = problem(fitted, rows, labels)
     expected = np.empty_like(y)
     for out in groups == np.unique(groups)[:, None]:
         expected[out] = Ridge(0.2).fit(x[~out], y[~out], share[~out]).predict(x[out])
-    np.testing.assert_allclose(seen[0], expected, atol=1e-4)
     gains = expected.std(axis=0) ** -0.5
     gains /= gains.mean()
     plain = fit_readout(rows, labels, groups=groups, strength=0.2, level=False)
     np.testing.assert_allclose(fitted.weights, plain.weights * gains, rtol=1e-3)
-    right = ((expected - fitted.bias) * gains + fitted.bias).argmax(axis=1) == labels
+    np.testing.assert_allclose(plain.held_out.scores, expected, atol=1e-4)
+    levelled = (expected - fitted.bias) * gains + fitted.bias
+    np.testing.assert_allclose(fitted.held_out.scores, levelled, atol=1e-4)
+    right = levelled.argmax(axis=1) == labels
     assert fitted.validation == pytest.approx(100 * np.average(right, weights=share))
 
 
@@ -62,6 +63,16 @@ def test_twins_cannot_vouch_for_each_other(kind):
     rows, labels = np.tile(noise, (2, 1)), np.tile(np.arange(62) % 2, 2)
     assert fit_readout(rows, labels, kind).validation > 90
     assert fit_readout(rows, labels, kind, groups=np.tile(np.arange(62), 2)).validation < 70
+
+
+@pytest.mark.parametrize("kind", ["ridge", "svm", "svm-pairs"])
+def test_the_held_out_scores_are_those_behind_the_validation(kind):
+    rows, labels = clusters(30)
+    fitted = fit_readout(rows, labels, kind)
+    numbers, codes, scores = fitted.held_out
+    np.testing.assert_array_equal(codes, labels[numbers])
+    right = [np.mean(scores[codes == code].argmax(axis=1) == code) for code in range(3)]
+    assert fitted.validation == pytest.approx(100 * np.mean(right))
 
 
 def test_svm_weights_equal_a_linear_svm():
@@ -74,7 +85,7 @@ def test_svm_weights_equal_a_linear_svm():
 
 def test_the_chosen_strength_is_the_best_on_the_grid():
     rows, labels = clusters(40)
-    scores = [fit_readout(rows, labels, strength=s).validation for s in readout.STRENGTHS]
+    scores = [fit_readout(rows, labels, strength=s).validation for s in STRENGTHS]
     assert fit_readout(rows, labels).validation == max(scores) > min(scores)
 
 
