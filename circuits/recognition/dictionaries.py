@@ -7,10 +7,10 @@ import numpy as np
 from v1circuits.backends.devices import Device
 from v1circuits.imaging.images import BACKGROUND, image_digest, load_image
 from v1circuits.learning import ImprintPrototypes, LearnScales, SelectPrototypes
+from v1circuits.learning.retina import resized
 from v1circuits.models.catalogue import MODELS, PUBLISHED, get_circuit
 from v1circuits.models.dictionary_files import FOLDER, dictionary_names, frozen_for, load_dictionary
 from v1circuits.recognition.settings import has_prototypes
-from v1circuits.recognition.sizes import resized
 from v1circuits.recognition.training import TrainingSet, learn
 from v1circuits.runtime.installation import is_shipped
 from v1circuits.spec.circuit import Circuit

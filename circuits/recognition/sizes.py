@@ -1,7 +1,5 @@
 """The size at which a circuit sees its images: chosen in pixels, or set by degrees."""
 
-import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from v1circuits.errors import DataError, ImageError, LimitError, WiringError
 from v1circuits.imaging.checks import positive
 from v1circuits.imaging.images import image_shape
+from v1circuits.learning.retina import least_size, resized, side_seen
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.extraction import naming
 from v1circuits.runtime.files import PathLike
@@ -35,7 +34,8 @@ def at_size(circuit: Circuit | PathLike, size: int) -> Circuit:
     Returns
     -------
     Circuit
-        A copy. If its inputs differ in size, they keep their proportions to the first.
+        A copy. If its inputs differ in size, they keep their proportions to the first. The size
+        no longer follows the training images'.
 
     Examples
     --------
@@ -48,23 +48,12 @@ def at_size(circuit: Circuit | PathLike, size: int) -> Circuit:
     if isinstance(size, bool) or not isinstance(size, Integral) or not 0 < int(size) <= MAX_SIZE:
         raise DataError(f"size is {size!r}: give a whole number of pixels, from 1 to {MAX_SIZE}")
     if (sized := resized(circuit, size)) is None:
-        least = bisect_left(range(MAX_SIZE), True, size, key=lambda n: bool(resized(circuit, n)))
+        least = least_size(circuit, range(size, MAX_SIZE))
         raise ImageError(
             f"a working size of {size} pixels is too small for {circuit.name!r}, which needs "
             f"{least}: give a larger size or resolution, or set the stimuli on a wider background"
         )
     return sized
-
-
-def resized(circuit: Circuit, size: int) -> Circuit | None:
-    """As `at_size`, or None if its filters or prototypes do not fit."""
-    first = circuit.inputs[0].size
-    sizes = [round(size * i.size / first) if i.size and first else size for i in circuit.inputs]
-    inputs = [i.replace(size=max(1, own)) for i, own in zip(circuit.inputs, sizes, strict=True)]
-    try:
-        return circuit.replace(inputs=inputs)
-    except WiringError:
-        return None
 
 
 def working_sizes(
@@ -85,11 +74,11 @@ def working_sizes(
         return None if size is None else [size] * len(images)
     stated = positive(named[0], given[named[0]])
     resolution = RESOLUTION if resolution is None else positive("resolution", resolution)
-    by_area, sizes = circuit.inputs[0].encoding.endswith("-area"), []
+    sizes = []
     for index, image in enumerate(images):
         with naming(image, index):
             height, width = image_shape(image)
-            side = math.sqrt(height * width) if by_area else min(height, width)
+            side = side_seen(circuit, (height, width))
             angle = side * stated / width if pixels_per_degree is None else side / stated
             if not 1 <= angle * resolution <= MAX_SIZE:
                 raise LimitError(
