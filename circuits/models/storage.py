@@ -30,7 +30,7 @@ from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.declarations import Declaration
 
 WIRING, MODEL = "v1circuits-wiring", "v1circuits-model"
-VERSIONS = {WIRING: 3, MODEL: 3}
+VERSIONS = {WIRING: 4, MODEL: 4}
 MAX_WIRING_BYTES = 256 * 10**6
 MAX_MODEL_BYTES = 4 * 10**9
 _TYPE, _ARRAY = "@type", "@array"

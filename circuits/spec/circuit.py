@@ -55,6 +55,8 @@ class Circuit(Record):
         The classifier that training gives it, unless another is asked for.
     strength : float, optional
         That classifier's penalty, where a rule has chosen it. By default it is searched for.
+    attends : bool
+        Whether a classifier made from it shifts its attention to an object before naming it.
     """
 
     name: str
@@ -67,10 +69,12 @@ class Circuit(Record):
     standardize: bool = True
     readout: str = "ridge"
     strength: float | None = None
+    attends: bool = False
 
     def __post_init__(self) -> None:
         self._text("name")
         self._flag("standardize")
+        self._flag("attends")
         self._choice("readout", READOUTS)
         if self.strength is not None:
             self._number("strength", above=0)

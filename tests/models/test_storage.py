@@ -111,7 +111,7 @@ def test_a_wiring_saved_by_a_windows_editor_is_the_same(scratch, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 4', "format version 4.*upgrade"),
+        ('"version": 1', '"version": 5', "format version 5.*upgrade"),
         ("v1circuits-wiring", "other", 'lacks "format"'),
         ('"tau": 10.0,', '"tau": 10.0', r"not valid JSON at line \d+"),
         ('"tau": 10.0', '"tau": 1, "tau": 2', "'tau' appears twice"),
@@ -212,7 +212,7 @@ def test_loading_never_unpickles(scratch, tmp_path):
 def test_a_newer_model_and_other_files_get_clear_messages(tmp_path, monkeypatch):
     model = vc.load_model(STORED / "model-v1.npz")
     with monkeypatch.context() as patch:
-        patch.setitem(storage.VERSIONS, storage.MODEL, 4)
+        patch.setitem(storage.VERSIONS, storage.MODEL, 5)
         model.save(tmp_path / "newer")
     zipfile.ZipFile(tmp_path / "empty", "w").close()
     for name, message in [("newer", "upgrade"), ("empty", "not a trained"), ("none", "No such")]:
