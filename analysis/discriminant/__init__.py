@@ -13,7 +13,7 @@ from v1circuits.errors import DataError, unknown
 from v1circuits.geometry import WholeField
 from v1circuits.imaging.images import find_images
 from v1circuits.models.cells import BOTTOM_UP, RISKS, cell
-from v1circuits.recognition.extraction import naming
+from v1circuits.recognition.rows import naming
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Input

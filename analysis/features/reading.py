@@ -19,7 +19,7 @@ from v1circuits.recognition.dictionaries import (
     other_size,
     with_fixed_dictionary,
 )
-from v1circuits.recognition.extraction import extract, naming
+from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.layers import (
     Blocks,
     LayerReader,
@@ -28,6 +28,7 @@ from v1circuits.recognition.layers import (
     rules_for,
     square_shapes,
 )
+from v1circuits.recognition.rows import naming
 from v1circuits.recognition.settings import configured
 from v1circuits.recognition.sizes import at_size, working_sizes
 from v1circuits.recognition.stimuli import find_stimuli, table_paths

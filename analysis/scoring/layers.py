@@ -17,8 +17,9 @@ from v1circuits.errors import DataError, WiringError
 from v1circuits.imaging.images import image_shape
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.recognition.dictionaries import is_bottom_up, with_fixed_dictionary
-from v1circuits.recognition.extraction import extract, naming
+from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.layers import LayerReader, find_layers, rules_for
+from v1circuits.recognition.rows import naming
 from v1circuits.recognition.sizes import at_size, working_sizes
 from v1circuits.spec.circuit import Circuit
 

@@ -78,7 +78,8 @@ class LayerReader:
     ) -> None:
         if grid not in (None, "native") and not (isinstance(grid, int) and 0 < grid <= MAX_GRID):
             raise V1CircuitsError(f"grid is {grid!r}: give 'native' or a number, 1 to {MAX_GRID}")
-        self.circuit, self.program = circuit, program_on(device, circuit, layers)
+        self.circuit, self.grid = circuit, grid
+        self.program = program_on(device, circuit, layers)
         #: The (y, x) of each population's sheets, unless they follow the image.
         self.shapes: dict[str, np.ndarray] = {}
         if isinstance(grid, int) or (grid is None and all(i.size for i in circuit.inputs)):

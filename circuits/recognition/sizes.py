@@ -9,7 +9,7 @@ from v1circuits.imaging.checks import positive
 from v1circuits.imaging.images import image_shape
 from v1circuits.learning.retina import least_size, resized, side_seen
 from v1circuits.models.catalogue import get_circuit
-from v1circuits.recognition.extraction import naming
+from v1circuits.recognition.rows import naming
 from v1circuits.runtime.files import PathLike
 from v1circuits.spec.circuit import Circuit
 

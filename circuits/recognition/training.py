@@ -12,7 +12,7 @@ from v1circuits.learning import fit
 from v1circuits.learning.groups import validation_keys
 from v1circuits.learning.labels import NoClasses
 from v1circuits.models.storage import pack, unpack
-from v1circuits.recognition.extraction import naming
+from v1circuits.recognition.rows import naming
 from v1circuits.recognition.stimuli import find_stimuli
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
 from v1circuits.runtime.threads import thread_map

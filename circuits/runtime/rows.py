@@ -1,9 +1,18 @@
-"""Fill a ``.npy`` file row by row."""
+"""Rows of features on disk."""
 
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+
+from v1circuits.runtime.files import cache_dir, is_writable
+
+
+def spill_folder() -> Path:
+    """Where rows go that are too many for memory."""
+    return cache_dir() if is_writable(cache_dir(create=False)) else Path(tempfile.gettempdir())
 
 
 class RowFile:

@@ -15,7 +15,8 @@ from v1circuits import workers
 from v1circuits.analysis.cli import main
 from v1circuits.analysis.protocol import benchmark
 from v1circuits.errors import ImageError, V1CircuitsError
-from v1circuits.recognition import extraction
+from v1circuits.recognition import sharing
+from v1circuits.recognition.rows import read_one
 from v1circuits.runtime.threads import count_threads
 from v1circuits.workers import spread
 
@@ -86,10 +87,10 @@ def test_rows_are_the_same_when_a_worker_is_killed_in_mid_run(
         time.sleep(0.05)  # Long enough that the other worker cannot take every task
         if os.getpid() == pid and jobs[0][0] > 4:
             os.kill(pid, fatal)
-        return [extraction._read_one(reader, job) for job in jobs]
+        return [(job[0], read_one(reader, job)) for job in jobs]
 
-    monkeypatch.setattr(extraction, "_TASK_IMAGES", 1)
-    monkeypatch.setattr(extraction, "_read_all", die_at_work)
+    monkeypatch.setattr(sharing, "_TASK_IMAGES", 1)
+    monkeypatch.setattr(sharing, "_read_all", die_at_work)
     rows = vc.extract(circuit, class_folder, scheduler=address)
     assert victim.wait(30) != 0 and survivor.poll() is None
     np.testing.assert_array_equal(rows, vc.extract(circuit, class_folder))

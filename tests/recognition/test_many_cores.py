@@ -10,7 +10,7 @@ from PIL import Image
 import v1circuits as vc
 from v1circuits.backends.fast import spreading
 from v1circuits.errors import ImageError
-from v1circuits.recognition import extraction
+from v1circuits.recognition import rows as reading
 
 
 @pytest.fixture(autouse=True)
@@ -23,10 +23,8 @@ def any_run_is_long(monkeypatch):
 @pytest.fixture
 def read_here(monkeypatch):
     """The numbers of the images that this process reads."""
-    numbers, show = set(), extraction._show
-    monkeypatch.setattr(
-        extraction, "_show", lambda r, job, *a: numbers.add(job[0]) or show(r, job, *a)
-    )
+    numbers, show = set(), reading.show
+    monkeypatch.setattr(reading, "show", lambda r, job, *a: numbers.add(job[0]) or show(r, job, *a))
     return numbers
 
 

@@ -63,8 +63,9 @@ def in_processes(
     finish: Callable[[Iterable[tuple[int, Any]]], Iterable[tuple[int, Any]]],
     n_jobs: int | None,
     progress: bool,
+    by_shape: bool,
 ) -> Generator[tuple[int, Any], None, None]:
-    """Yield each image's number and result, with images of like shape together.
+    """Yield each image's number and result, in order or else `by_shape`.
 
     A process must first give the same values for the `sample`. It then reads `size` images at a
     time, and its thread hands those to `finish`.
@@ -74,7 +75,8 @@ def in_processes(
         thread_pool(n_jobs) as pool,
     ):
 
-        def run(task: Sequence[Job]) -> list[tuple[int, Any]]:
+        def run(places: Sequence[int]) -> list[tuple[int, Any]]:
+            task = [jobs[place] for place in places]
             results = processes(_read_all, [_sent(job) for job in task])
             # An error is for this process to find, with its own settings and files.
             found = (
@@ -87,15 +89,15 @@ def in_processes(
             files = all(isinstance(image, os.PathLike) for _, image in part)
             return processes(_shapes, list(map(_sent, part))) if files else _shapes(read, part)
 
-        # So each size is prepared in one process or two, rather than in all.
-        headers = parts(jobs, min(_HEADERS, len(jobs) // count_threads(n_jobs) or 1))
-        shapes = chain.from_iterable(pool(measure, headers))
-        ordered = [job for _, job in sorted(zip(shapes, jobs, strict=True), key=lambda x: x[0])]
-        results = chain.from_iterable(pool(run, parts(ordered, size)))
+        order = list(range(len(jobs)))
+        if by_shape:  # So each size is prepared in one process or two, rather than in all.
+            headers = parts(jobs, min(_HEADERS, len(jobs) // count_threads(n_jobs) or 1))
+            order.sort(key=list(chain.from_iterable(pool(measure, headers))).__getitem__)
+        results = chain.from_iterable(pool(run, parts(order, size)))
         yield from counted(results, len(jobs), "Extracting", progress)
 
 
-def parts(jobs: Sequence[Job], size: int) -> list[Sequence[Job]]:
+def parts(jobs: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
 
