@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from v1circuits.imaging.likeness import links
+
+#: The likeness of near copies. Below it, handwritten digits of one class begin to join up.
+NEAR = 0.95
+#: Images that make up this much of a class are what the class looks like.
+_MOST_OF_A_CLASS = 0.8
+
 
 def joined(first: Any, second: Any) -> np.ndarray:
     """Number the groups in which rows that share either key are together."""
@@ -13,6 +20,40 @@ def joined(first: Any, second: Any) -> np.ndarray:
     a, b = (np.unique(keys, return_inverse=True)[1] for keys in (first, second))
     links = coo_array((np.ones(len(a)), (a, len(a) + b)), shape=(2 * len(a), 2 * len(a)))
     return np.unique(connected_components(links, directed=False)[1][a], return_inverse=True)[1]
+
+
+def chains(count: int, pairs: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """Number the groups that `pairs` of rows join in turn, while a group has at most `most`."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    linked = np.unique(pairs).tolist()
+    sets, first = DisjointSet(linked), np.arange(count)
+    for a, b in pairs.tolist():
+        if sets.subset_size(a) + sets.subset_size(b) <= most:
+            sets.merge(a, b)
+    for members in sets.subsets():
+        first[list(members)] = min(members)
+    return np.unique(first, return_inverse=True)[1]
+
+
+def near_copies(outlines: Any, labels: Any) -> np.ndarray | None:
+    """Group labelled pictures with their near copies, or give None if none has any.
+
+    Where most of a class would be one group, as gratings of one orientation are, its pictures
+    stay apart. Their likeness is then the very thing to be learned.
+    """
+    groups = chains(len(labels), links(np.asarray(outlines), NEAR))
+    typical = np.isin(groups, _holding(groups, labels, _MOST_OF_A_CLASS))
+    apart = np.where(typical, len(groups) + np.arange(len(groups)), groups)
+    groups = np.unique(apart, return_inverse=True)[1]
+    return groups if groups.max() + 1 < len(groups) else None
+
+
+def _holding(groups: np.ndarray, labels: Any, share: float) -> np.ndarray:
+    """The groups that hold at least this share of some class."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    (group, own), counts = np.unique([groups, classes], axis=1, return_counts=True)
+    return group[counts >= share * np.bincount(classes)[own]]
 
 
 def class_counts(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -47,6 +88,5 @@ def validation_keys(copies: Any, groups: np.ndarray | None, labels: np.ndarray) 
     if groups is None:
         return copies
     keys = joined(copies, groups)
-    present = class_counts(keys, np.unique(labels, return_inverse=True)[1]) > 0
-    sole = present[:, present.sum(axis=0) == 1].sum(axis=1) > 0
-    return np.where(sole[keys], len(present) + np.unique(copies, return_inverse=True)[1], keys)
+    sole = np.isin(keys, _holding(keys, labels, 1))
+    return np.where(sole, keys.max() + 1 + np.unique(copies, return_inverse=True)[1], keys)
