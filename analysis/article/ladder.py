@@ -19,7 +19,7 @@ from v1circuits.learning.groups import validation_keys
 from v1circuits.learning.imprinting import fixed_widths
 from v1circuits.learning.readout import fit_readout
 from v1circuits.models import networks
-from v1circuits.models.published import REACH, READOUT, SIGMA, imprinting, whole_filters
+from v1circuits.models.published import REACH, READOUT, SIGMA, imprinting, published_s1
 from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.training import learn, training_set
 from v1circuits.runtime.threads import limit_blas
@@ -30,7 +30,7 @@ STEPS: dict[str, Callable[[Circuit], Circuit]] = {
     "Our settings": lambda circuit: circuit,
     "Limited C2 reaches 5.75%, not 11%": partial(imprinting, tolerance=REACH),
     "Global C2": partial(imprinting, c2="global"),
-    "S1 only where the whole filter fits": whole_filters,
+    "S1 only where the whole filter fits": published_s1,
     "The RBF's σ is 1": partial(imprinting, sigma=SIGMA),
     "An SVM for each class, not ridge": partial(Circuit.replace, readout="svm"),
     "An SVM for each pair: as published": partial(Circuit.replace, readout=READOUT),

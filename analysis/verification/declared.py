@@ -80,7 +80,7 @@ def read_assumptions(circuit: Circuit, source: str | None = None, **stated: Any)
     if isinstance(beta := parameters("on", "off").get("beta"), float) and beta > 0:
         found["beta"] = beta
     if (threshold := parameters("on", "off").get("threshold")) is not None:
-        found["threshold"] = layers.guard(threshold)
+        found["threshold"] = max(layers.guard(threshold), found.get("threshold", 0))
     if (log_odds := parameters("posterior").get("log_odds")) is not None:
         found["prior"] = float(expit(np.mean(log_odds)))
     for side in ("target", "null", ""):

@@ -13,6 +13,7 @@ from v1circuits.core.layout import Layout
 from v1circuits.errors import DataError, ImageError
 from v1circuits.geometry import Prototypes, Region
 from v1circuits.geometry.prototypes import POSITION_TOLERANCE
+from v1circuits.learning.noise_floor import with_noise_floor
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.wiring import Wiring, excite
@@ -52,6 +53,9 @@ class ImprintPrototypes(Rule):
     sigma : float, optional
         Fix each RBF's sigma at ``sigma * n / 4`` for a patch of side n, as Mutch & Lowe do with 1.
         `width` then plays no part.
+    noise_floor : bool
+        As for `LearnScales`. A circuit that has learned its scales keeps the threshold with which
+        it learned them.
     """
 
     source: str = "c1"
@@ -62,6 +66,7 @@ class ImprintPrototypes(Rule):
     width: float = 0.75
     tolerance: float = POSITION_TOLERANCE
     sigma: float | None = None
+    noise_floor: bool = False
 
     def __post_init__(self) -> None:
         self._text("source")
@@ -69,6 +74,7 @@ class ImprintPrototypes(Rule):
         self._integers("sizes", most=64)
         self._choice("c2", ("limited", "global"))
         self._flag("sparse")
+        self._flag("noise_floor")
         self._number("width", above=0)
         self._number("tolerance", above=0, below=10)
         if self.sigma is not None:
@@ -134,6 +140,8 @@ class ImprintPrototypes(Rule):
         Circuit
             A copy with "s2" and "c2".
         """
+        if self.noise_floor and not circuit.classes:
+            circuit = with_noise_floor(circuit, training)
         prototypes, anchors = self._sample(circuit, training)
         region = Region(
             prototypes.sizes,

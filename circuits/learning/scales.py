@@ -9,6 +9,7 @@ import numpy as np
 from v1circuits.backends.shown import Response
 from v1circuits.core.ggd import BETA, map_pool, tally
 from v1circuits.errors import DataError, WiringError, unknown
+from v1circuits.learning.noise_floor import with_noise_floor
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Population
@@ -30,6 +31,9 @@ class LearnScales(Rule):
         The GGD's shape. It must be the power that `source` applies.
     null_class : str, optional
         The label of the null hypothesis. By default, all classes but the target.
+    noise_floor : bool
+        First raise the threshold of "on" and "off" above faint noise, if the images are largely
+        blank.
     """
 
     source: str = "magnitude"
@@ -37,11 +41,13 @@ class LearnScales(Rule):
     null: str = "null_pool"
     beta: float = BETA
     null_class: str | None = None
+    noise_floor: bool = False
 
     def __post_init__(self) -> None:
         for field in ("source", "target", "null"):
             self._text(field)
         self._number("beta", above=0)
+        self._flag("noise_floor")
         if self.null_class is not None:
             self._text("null_class")
 
@@ -77,6 +83,8 @@ class LearnScales(Rule):
         for pool in (self.target, self.null):
             if "a" not in circuit.population(pool).parameters:
                 raise WiringError(f"LearnScales: the pool {pool!r} has no parameter 'a' to learn")
+        if self.noise_floor:
+            circuit = with_noise_floor(circuit, training)
 
         def measure(response: Response) -> np.ndarray:
             return tally(response.rates[self.source])

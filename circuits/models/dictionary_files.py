@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import WiringError, unknown
+from v1circuits.learning.noise_floor import without_noise_floor
 from v1circuits.models import storage
 from v1circuits.spec.circuit import Circuit
 
@@ -37,9 +38,14 @@ def frozen_for(circuit: Circuit) -> Circuit | None:
     for name in reversed(dictionary_names()):
         if name.rpartition("@")[0] == circuit.name:
             with np.load(FOLDER / f"{name}.npz") as members:
-                if storage.header_of(members)["made_for"] == circuit.fingerprint():
+                if storage.header_of(members)["made_for"] == made_for(circuit):
                     return load_dictionary(name)
     return None
+
+
+def made_for(circuit: Circuit) -> str:
+    """What a dictionary records of its unfitted circuit. Its pictures teach no noise floor."""
+    return without_noise_floor(circuit).fingerprint()
 
 
 def read_dictionary(path: Path) -> Circuit:

@@ -11,7 +11,7 @@ from typing import Any
 from v1circuits.core.ggd import BETA
 from v1circuits.models.cells import THRESHOLD, add_complex_cells, add_magnitude
 from v1circuits.models.itti import add_itti_gate
-from v1circuits.models.networks import C1, PYRAMID, RETINA, gabor_front_end, prototype_rules
+from v1circuits.models.networks import C1, PYRAMID, RETINA, article_rules, gabor_front_end
 from v1circuits.models.resemblance import add_resemblance
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Input
@@ -34,7 +34,7 @@ def resemblance_network(
     sigma : float
         As for `self_resemblance`.
     **prototypes
-        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+        The arguments of `article_rules`, such as ``c2="global"`` or ``select=True``.
 
     Returns
     -------
@@ -55,7 +55,7 @@ def itti_network(pooling: str = "sum", **prototypes: Any) -> Circuit:
     pooling : {"sum", "max"}
         How C1 pools. "sum" is the mean.
     **prototypes
-        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+        The arguments of `article_rules`, such as ``c2="global"`` or ``select=True``.
 
     Returns
     -------
@@ -74,4 +74,4 @@ def _gate(wiring: Wiring, pooling: str, prototypes: dict[str, Any]) -> Circuit:
     wiring.declare("gate", "compressed", "saliency")
     wiring.declare("s1", "gated", "magnitude", "gate")
     add_complex_cells(wiring, "c1", "s1", C1, pooling)
-    return wiring.circuit(learning=prototype_rules(**prototypes))
+    return wiring.circuit(learning=article_rules(**prototypes))

@@ -53,6 +53,24 @@ def prototype_rules(select: bool = False, **options: Any) -> tuple[Rule, ...]:
     return (ImprintPrototypes(**options),)
 
 
+def article_rules(noise_floor: bool = True, **options: Any) -> tuple[Rule, ...]:
+    """Give `prototype_rules` for a first layer that has ON and OFF cells.
+
+    Parameters
+    ----------
+    noise_floor : bool
+        Raise their threshold above faint noise, if the training images are largely blank.
+    **options
+        The arguments of `prototype_rules`.
+
+    Returns
+    -------
+    tuple of Rule
+        As `prototype_rules` gives them.
+    """
+    return prototype_rules(noise_floor=noise_floor, **options)
+
+
 def gabor_front_end(name: str, orientations: int = 4) -> Wiring:
     """Start a network with Mutch & Lowe's retina, pyramid and Gabor filters.
 
@@ -107,7 +125,7 @@ def saliency_network(
     beta : float
         The GGD's shape, from 0.05 to 20.
     **prototypes
-        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+        The arguments of `article_rules`, such as ``c2="global"`` or ``select=True``.
 
     Returns
     -------
@@ -125,8 +143,10 @@ def saliency_network(
     add_magnitude(wiring, "filter", beta, THRESHOLD)
     simple = add_simple_cells(wiring, RISKS.get(risk, risk), beta)
     add_complex_cells(wiring, "c1", simple, C1, pooling)
-    scales = () if risk in BOTTOM_UP else (LearnScales(beta=beta),)
-    return wiring.circuit(learning=(*scales, *prototype_rules(**prototypes)))
+    rules = article_rules(**prototypes)
+    if risk not in BOTTOM_UP:
+        rules = LearnScales(beta=beta, noise_floor=rules[0].fields()["noise_floor"]), *rules
+    return wiring.circuit(learning=rules)
 
 
 def add_s1(
@@ -203,7 +223,7 @@ def hmax(
     inhibition : bool
         Add lateral inhibition among the orientations, in S1 and in C1.
     **prototypes
-        The arguments of `prototype_rules`, such as ``c2="global"`` or ``select=True``.
+        The arguments of `article_rules`, such as ``c2="global"`` or ``select=True``.
 
     Returns
     -------
@@ -221,7 +241,7 @@ def hmax(
     add_complex_cells(wiring, "c1_pooled" if inhibition else "c1", simple, region, pooling or "sum")
     if inhibition:
         _add_inhibition(wiring, "c1", "c1_pooled")
-    return wiring.circuit(learning=prototype_rules(**prototypes))
+    return wiring.circuit(learning=article_rules(**prototypes))
 
 
 def sigmoid() -> Circuit:
@@ -264,7 +284,7 @@ def serre2007() -> Circuit:
     wiring.declare("filter", "linear", "image")
     discs = ScaledFilters(tuple(FilterBank(disc(size)[None, None]) for size in SERRE_S1))
     add_complex_cells(wiring, "c1", add_s1(wiring, "image", discs), SERRE_BANDS, "max")
-    return wiring.circuit(learning=prototype_rules(c2="global"))
+    return wiring.circuit(learning=article_rules(c2="global"))
 
 
 def serre_filters(balance: str = "disc") -> ScaledFilters:

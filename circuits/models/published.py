@@ -5,6 +5,7 @@ from __future__ import annotations
 from v1circuits.errors import WiringError
 from v1circuits.geometry import FilterBank, Neighbours
 from v1circuits.learning import ImprintPrototypes
+from v1circuits.learning.noise_floor import without_noise_floor
 from v1circuits.models.networks import PYRAMID
 from v1circuits.spec.circuit import Circuit
 
@@ -19,9 +20,9 @@ READOUT = "svm-pairs"
 def published(circuit: Circuit, c2: str = "global") -> Circuit:
     """Give one of the article's networks the settings of Mutch & Lowe (2008), which it used.
 
-    S1 lies only where its whole filter fits, the RBF's sigma is 1, limited C2 reaches 5.75% of the
-    image, and the readout is a vote among linear SVMs for all pairs of classes. A name such as
-    "ec-llr-published" gives the same for a shipped network.
+    S1 lies only where its whole filter fits and has no noise floor, the RBF's sigma is 1, limited
+    C2 reaches 5.75% of the image, and the readout is a vote among linear SVMs for all pairs of
+    classes. A name such as "ec-llr-published" gives the same for a shipped network.
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ def published(circuit: Circuit, c2: str = "global") -> Circuit:
             f"{circuit.name!r} has no published settings: they are for the article's networks, "
             "before fitting. For Serre's, give the path of universal_patch_set.mat as the model"
         )
-    circuit = imprinting(whole_filters(circuit), c2=c2, tolerance=REACH, sigma=SIGMA)
+    circuit = imprinting(published_s1(circuit), c2=c2, tolerance=REACH, sigma=SIGMA)
     name = f"{circuit.name.removesuffix('-published')}-published"
     return circuit.replace(name=name, readout=READOUT)
 
@@ -60,8 +61,8 @@ def imprinting(circuit: Circuit, **changes: object) -> Circuit:
     )
 
 
-def whole_filters(circuit: Circuit) -> Circuit:
-    """Keep only the S1 cells whose filters lie wholly on the image."""
+def published_s1(circuit: Circuit) -> Circuit:
+    """Keep only the S1 cells whose filters lie wholly on the image, and learn no noise floor."""
     filters = circuit.projection("pyramid->filter").geometry
     assert isinstance(filters, FilterBank)
     projections = []
@@ -72,4 +73,4 @@ def whole_filters(circuit: Circuit) -> Circuit:
         elif projection.source == "gate":  # A saliency map loses the same border.
             geometry = Neighbours(1, -(filters.weights.shape[-1] // 2))
         projections.append(projection.replace(geometry=geometry))
-    return circuit.replace(projections=projections)
+    return without_noise_floor(circuit).replace(projections=projections)

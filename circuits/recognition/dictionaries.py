@@ -7,6 +7,7 @@ import numpy as np
 from v1circuits.backends.devices import Device
 from v1circuits.imaging.images import BACKGROUND, image_digest, load_image
 from v1circuits.learning import ImprintPrototypes, LearnScales, SelectPrototypes
+from v1circuits.learning.noise_floor import without_noise_floor
 from v1circuits.learning.retina import resized
 from v1circuits.models.catalogue import MODELS, PUBLISHED, get_circuit
 from v1circuits.models.dictionary_files import FOLDER, dictionary_names, frozen_for, load_dictionary
@@ -84,6 +85,7 @@ def from_pictures(
     device: Device = None,
 ) -> Circuit:
     """Learn from `views`. They have no classes to select by, so only what is kept is imprinted."""
+    circuit = without_noise_floor(circuit)  # Half of the views are cut out, on purpose.
     rules = [rule for rule in circuit.learning if not isinstance(rule, SelectPrototypes)]
     for selection in circuit.learning:
         if isinstance(selection, SelectPrototypes):

@@ -9,7 +9,7 @@ from v1circuits.backends.fast import Program
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Prototypes
 from v1circuits.models import storage
-from v1circuits.models.dictionary_files import patch_cells
+from v1circuits.models.dictionary_files import made_for, patch_cells
 from v1circuits.recognition.dictionaries import from_pictures, is_bottom_up, views
 from v1circuits.runtime.files import PathLike, atomic_write
 from v1circuits.spec.circuit import Circuit
@@ -22,7 +22,7 @@ def write_dictionary(circuit: Circuit, version: int, path: PathLike) -> None:
     if not is_bottom_up(circuit):
         raise WiringError(f"{circuit.name!r} is no bottom-up network, so it has no dictionary")
     fitted = from_pictures(circuit).replace(name=f"{circuit.name}@{version}")
-    members = storage.pack(fitted, made_for=circuit.fingerprint())
+    members = storage.pack(fitted, made_for=made_for(circuit))
     for projection in fitted.projections:
         if isinstance(prototypes := projection.geometry, Prototypes):
             fields = {"values": prototypes.values, "channels": prototypes.channels}
