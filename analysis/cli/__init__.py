@@ -11,7 +11,7 @@ from v1circuits.errors import V1CircuitsError, unknown
 
 COMMANDS = (
     *("demo", "simulate", "tuning", "fit", "score", "verify", "diagram", "schedule"),
-    *("benchmark", "train", "predict", "features", "dictionary", "wiring"),
+    *("benchmark", "tolerance", "train", "predict", "features", "dictionary", "wiring"),
     *("saliency", "gaze", "reproduce"),
 )
 

@@ -16,6 +16,23 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
+learning_options = _together(
+    click.option(
+        "--prototypes",
+        "n_prototypes",
+        type=click.IntRange(1),
+        metavar="N",
+        help="How many prototypes to learn, instead of the model's own number.",
+    ),
+    click.option(
+        "--c2",
+        type=click.Choice(["limited", "global"]),
+        help="Where C2 pools, instead of the model's own choice.",
+    ),
+    click.option("--seed", default=0, show_default=True, type=click.IntRange(0), metavar="N"),
+)
+
+
 def model_options(default: str) -> Callable[[Any], Any]:
     return _together(
         click.option(
@@ -26,19 +43,7 @@ def model_options(default: str) -> Callable[[Any], Any]:
             metavar="M",
             help="A model's name (`v1circuits wiring` lists them), or a wiring file.",
         ),
-        click.option(
-            "--prototypes",
-            "n_prototypes",
-            type=click.IntRange(1),
-            metavar="N",
-            help="How many prototypes to learn, instead of the model's own number.",
-        ),
-        click.option(
-            "--c2",
-            type=click.Choice(["limited", "global"]),
-            help="Where C2 pools, instead of the model's own choice.",
-        ),
-        click.option("--seed", default=0, show_default=True, type=click.IntRange(0), metavar="N"),
+        learning_options,
     )
 
 

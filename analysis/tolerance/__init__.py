@@ -7,5 +7,17 @@ from v1circuits.analysis.tolerance.displays import (
     display,
     display_of_four,
 )
+from v1circuits.analysis.tolerance.experiment import tolerance
+from v1circuits.analysis.tolerance.intervals import Estimate
+from v1circuits.analysis.tolerance.result import Tolerance
 
-__all__ = ["CONDITIONS", "Condition", "dead_leaves", "display", "display_of_four"]
+__all__ = [
+    "CONDITIONS",
+    "Condition",
+    "Estimate",
+    "Tolerance",
+    "dead_leaves",
+    "display",
+    "display_of_four",
+    "tolerance",
+]

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from v1circuits.analysis.stimuli.checks import number
 from v1circuits.errors import ImageError
-from v1circuits.imaging.images import BACKGROUND, ImageSource, load_image
+from v1circuits.imaging.images import BACKGROUND, ImageSource, image_shape, load_image
 
 #: The side of a display, and the diameter of an object as it is learned, in pixels.
 FIELD, DISC = 200, 100
@@ -50,9 +50,10 @@ class Condition:
             )
 
 
+CLEAN = Condition()
 #: The protocol's five conditions, and the object moved in clutter.
 CONDITIONS = {
-    "clean": Condition(),
+    "clean": CLEAN,
     "moved": Condition(shift=45),
     "smaller": Condition(size=70),
     "noisy": Condition(noise=0.05),
@@ -63,7 +64,7 @@ CONDITIONS = {
 
 def display(
     image: ImageSource,
-    condition: Condition = CONDITIONS["clean"],
+    condition: Condition = CLEAN,
     seed: int | Sequence[int] = 0,
     clutter: Sequence[ImageSource] | None = None,
 ) -> np.ndarray:
@@ -152,6 +153,11 @@ def dead_leaves(seed: Any = 0) -> np.ndarray:
     return np.asarray(canvas.reduce(2))
 
 
+def reduced(image: ImageSource) -> np.ndarray:
+    """An image in grey, with a shorter side of 200 pixels at most. It gives the same displays."""
+    return load_image(image, size=FIELD if min(image_shape(image)) > FIELD else None)
+
+
 def _backdrop(clutter: Sequence[ImageSource] | None, rng: np.random.Generator) -> np.ndarray:
     if clutter is None:
         return dead_leaves(rng)
@@ -161,7 +167,7 @@ def _backdrop(clutter: Sequence[ImageSource] | None, rng: np.random.Generator) -
 
 
 def _lay(field: np.ndarray, image: ImageSource, top: int, left: int, size: int) -> None:
-    squeezed = Image.fromarray(load_image(image)).resize((size, size), Image.Resampling.BICUBIC)
+    squeezed = Image.fromarray(reduced(image)).resize((size, size), Image.Resampling.BICUBIC)
     axis = (2 * np.arange(size) + 1) / size - 1
     inside = np.clip((1 - np.hypot(axis[:, None], axis)) / EDGE, 0, 1)
     behind = field[top : top + size, left : left + size]
