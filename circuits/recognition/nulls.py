@@ -1,0 +1,46 @@
+"""Images that show nothing: blank fields, noise and gratings. A model learns to tell them."""
+
+from itertools import chain
+
+import numpy as np
+
+_BLANKS, _NOISES, _GRATINGS = 6, 18, 18
+
+
+def null_images(shape: tuple[int, int]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Give the same few images at one size, and each one's kind: 1, 2 or 3, as in `NULLS`."""
+    rng = np.random.default_rng(0)
+    colours = [*np.linspace(0, 1, _BLANKS - 2), [0.8, 0.3, 0.2], [0.2, 0.5, 0.8]]
+    drawn = chain(
+        (np.full((*shape, 3), colour) for colour in colours),
+        (_noise(shape, turn, rng) for turn in range(_NOISES)),
+        (_grating(shape, turn, rng) for turn in range(_GRATINGS)),
+    )
+    images = [np.round(255 * image.clip(0, 1)).astype(np.uint8) for image in drawn]
+    return images, np.repeat([1, 2, 3], [_BLANKS, _NOISES, _GRATINGS])
+
+
+def _noise(shape: tuple[int, int], turn: int, rng: np.random.Generator) -> np.ndarray:
+    """White, pink or brown, from faint to clipped. Some is in colour, and some is blurred."""
+    channels = 3 if turn % 4 == 1 else 1
+    cycles = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) * min(shape)
+    amplitude = np.maximum(cycles, 1) ** -(0, 1, 0, 1, 1.5, 0)[turn % 6]
+    if turn % 6 == 5:  # As a small image of white noise is, once it is enlarged
+        amplitude = np.exp(-((cycles / (8 + 2 * turn)) ** 2))
+    white = rng.standard_normal((channels, *shape))
+    noise = np.fft.irfft2(np.fft.rfft2(white) * amplitude, shape)
+    contrast = (0.3, 0.1, 0.02)[turn // 6] * rng.uniform(0.5, 1.4)
+    noise = rng.uniform(0.4, 0.6) + noise * contrast / max(noise.std(), 1e-9)
+    return noise[0] if channels == 1 else np.moveaxis(noise, 0, -1)
+
+
+def _grating(shape: tuple[int, int], turn: int, rng: np.random.Generator) -> np.ndarray:
+    """From 2 to 40 cycles, at six orientations. Some are square waves, and some are in a window."""
+    y, x = (np.indices(shape) - np.reshape(shape, (2, 1, 1)) / 2) / min(shape)
+    angle, cycles = np.radians((0, 90, 45, 135, 20, 110)[turn % 6]), 2 * 20 ** (turn / _GRATINGS)
+    wave = np.sin(2 * np.pi * (cycles * (x * np.cos(angle) + y * np.sin(angle)) + rng.random()))
+    if turn % 5 == 0:
+        wave = np.sign(wave)
+    elif turn % 5 == 3:
+        wave *= np.exp(-(x**2 + y**2) / (2 * 0.17**2))
+    return 0.5 + rng.uniform(0.1, 0.5) * wave
