@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.backends.base import Backend, Request
-from v1circuits.backends.time import Inputs, blank_field, check_shapes, is_timeless
+from v1circuits.backends.time import Inputs, blank_field, check_shapes
 from v1circuits.errors import ImageError, V1CircuitsError, WiringError, unknown
 from v1circuits.geometry import Prototypes, Region
 from v1circuits.models.catalogue import get_circuit
@@ -40,7 +40,7 @@ def make_request(
     seed: int | None = None,
     blank: Any = None,
     max_memory: float | None = None,
-    steady: bool | None = None,
+    steady: bool = False,
     trials: int | None = None,
     **others: Any,
 ) -> Request:
@@ -76,11 +76,6 @@ def make_request(
         raise V1CircuitsError(
             "trials with no noise would all be the same: give noise=, or draw spikes from one "
             "run's rates with v1circuits.analysis.trials"
-        )
-    if steady is None:
-        untimed = duration is None and sample is None and dt is None and not noise
-        steady = (
-            untimed and (backend.settles_frames or not backend.dynamic) and is_timeless(circuit)
         )
     movies = encode_all(circuit, stimuli, duration)
     if not movies:
