@@ -1,6 +1,8 @@
-"""The one rule for a sum that cancels: within the rounding of its terms, it is exactly 0."""
+"""Sums that are exact but for rounding: one that cancels is 0, and a mean's weights make 1."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from v1circuits.core.arrays import Array, namespace
 
@@ -20,3 +22,15 @@ def flush(total: Array, size: Array) -> Array:
     xp = namespace(total)
     fixed = total.detach() if hasattr(total, "detach") else total
     return total - xp.where(xp.abs(fixed) < RESOLUTION * size, fixed, xp.zeros_like(fixed))
+
+
+def exact_means(weights: np.ndarray) -> np.ndarray:
+    """Weights on (filter, ...), with each mean that was made in float32 scaled to sum to 1.
+
+    What float32 leaves of that sum is as large as the variance of a dot of one level in 8 bits.
+    """
+    taps = weights.reshape(len(weights), -1)
+    sums = taps.sum(axis=1)
+    means = (taps >= 0).all(axis=1) & (np.abs(sums - 1) < 8 * RESOLUTION)
+    means[means] = (taps[means] == taps[means].astype(np.float32)).all(axis=1)
+    return (taps / np.where(means, sums, 1)[:, None]).reshape(weights.shape)

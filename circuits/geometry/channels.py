@@ -11,6 +11,7 @@ import numpy as np
 
 from v1circuits.core.labels import Labels, check_labels
 from v1circuits.core.layout import Layout
+from v1circuits.core.rounding import exact_means
 from v1circuits.geometry.base import Geometry
 from v1circuits.geometry.operations import (
     ChannelReduce,
@@ -92,6 +93,7 @@ class Weighted(Geometry):
 
     def _weigh(self, axes: int, made: Labels) -> None:
         self._array("weights", axes)
+        self._set("weights", self._frozen("weights", exact_means(self.weights)))
         if made and isinstance(self.labels, Mapping):
             outranked = "wavelength" if "frequency" in self.labels else ""
             self._set("labels", {k: v for k, v in made.items() if k != outranked} | {**self.labels})

@@ -278,6 +278,23 @@ def test_a_variance_of_one_level_is_kept_and_that_of_a_uniform_field_is_0(top, m
         np.testing.assert_allclose(found, expected, rtol=0.01)
 
 
+@pytest.mark.parametrize("sigma", [np.inf, 3])
+def test_a_variance_through_a_filter_in_float32_keeps_a_dot_of_one_level(sigma):
+    weights = np.exp(-((np.indices((15, 15)) - 7) ** 2).sum(axis=0) / (2 * sigma**2))
+    weights /= weights.sum()
+    mean = FilterBank(weights[None, None].astype(np.float32))
+    assert np.array_equal(mean.replace().weights, mean.weights)
+    wiring = vc.Wiring("deviation", vc.Input("image"))
+    wiring.add("square", "x**2", x=vc.excite("image"))
+    moments = {"a": vc.excite("square", mean), "b": vc.excite("image", mean)}
+    wiring.add("deviation", "sqrt(a - b**2)", **moments)
+    levels = np.full((15, 22), 240)
+    levels[7, 18] += 1
+    share = correlate2d(levels - 240, weights, "valid").ravel()
+    for found in everywhere(wiring.circuit(), levels, 255):
+        np.testing.assert_allclose(found, np.sqrt(share * (1 - share)) / 255, rtol=0.01)
+
+
 @pytest.mark.parametrize("in_formula", [False, True])
 def test_mirror_images_both_win_where_they_tie(in_formula):
     wiring = vc.Wiring("winner", wired(pool=None, weights=GABORS[1::2]))

@@ -269,7 +269,8 @@ def test_no_frame_of_a_sweep_falls_between_samples():
 def test_a_files_frames_keep_their_own_times(tmp_path):
     first, *others = (Image.new("L", (12, 12), level) for level in (128, 255, 0))
     first.save(tmp_path / "a.gif", save_all=True, append_images=others, duration=[400, 40, 100])
-    assert vc.simulate("llr", tmp_path / "a.gif", "numpy", "image").time.tolist() == [0, 400, 440]
+    seen = vc.simulate("llr", tmp_path / "a.gif", "numpy", "image", steady=True)
+    assert seen.time.tolist() == [0, 400, 440]
 
 
 @pytest.mark.parametrize(("times", "message"), [([5], "2 frames, but 1"), ([5, 0], "positive")])
