@@ -40,9 +40,12 @@ def shown(estimate: tuple[float, float, float], sign: str = "+") -> str:
 def report(score, against) -> None:
     """All units, those that the design saw, and the last recording, which it did not."""
     last = score.sessions == max(score.sessions)
+    print(f"For new recordings: {shown((score.median_r, *score.interval), '')}")
+    if against:
+        print(f"and less the other model: {shown(score.compare(against).median_r)}")
     table("Units", "Median r", "Plain r", *["Other model", "Difference", "Plain"] * bool(against))
     for label, units in [("All", last | ~last), ("First two", ~last), ("Kept aside", last)]:
-        own = score.select(units)
+        own = score.select(units).in_these_sessions
         plain = np.median(own.plain_r)
         cells = [shown((own.median_r, *own.interval), ""), f"{plain:.3f}"]
         if against:
@@ -75,12 +78,13 @@ def main() -> None:
     score = vc.score(circuit, options.recordings)
     print(f"Scored in {time.perf_counter() - start:.0f} s")
     report(score, options.against)
-    table("Without", "Median r", "Change in the median", "Mean change")
+    table("Without", "Median r", "Change in the median", "Mean change", "For new recordings")
     changes = {}
     for name, lesioned in lesions(circuit).items():
         own = vc.score(lesioned, options.recordings)
-        changes[name] = change = own.compare(score)
-        row(name, f"{own.median_r:.3f}", shown(change.median_r), shown(change.mean_r))
+        changes[name] = change = own.in_these_sessions.compare(score)
+        gaps = change.median_r, change.mean_r, own.compare(score).mean_r
+        row(name, f"{own.median_r:.3f}", *map(shown, gaps))
     if options.figure:
         draw(score, options.against, changes, options.figure)
 

@@ -110,15 +110,17 @@ def main() -> None:
             score = vc.score(Responses(circuits, x), recordings, grid=GRID)
             print(name, {key: round(own.median_r, 3) for key, own in score.layers.items()})
             save_score(score, path)
-        scores[name] = own = load_score(path)
+        scores[name] = load_score(path)
+        own = scores[name].in_these_sessions
         chosen = Counter(own.chosen).most_common()
         print(markdown_row([name, Estimate(own.median_r, *own.interval), chosen]), flush=True)
     for one, other in (
         *product(("nll", "llr"), ("energy", "tuned pool")),
         ("tuned pool", "energy"),
     ):
-        gap = scores[one].compare(scores[other])
-        gaps = [f"{own:+.3f}" for own in (gap.median_r, gap.on_these_stimuli, gap.mean_r)]
+        gap = scores[one].in_these_sessions.compare(scores[other])
+        wide = scores[one].compare(scores[other])
+        gaps = [f"{own:+.3f}" for own in (gap.median_r, wide.median_r)]
         print(markdown_row([f"{one} less {other}", *gaps, f"{gap.better} of {gap.units}"]))
 
 

@@ -38,7 +38,8 @@ def main() -> None:
     for shuffle in by_image, by_group:
         counts = [own[shuffle(recordings.groups, rng)] for own in recordings.counts]
         score = vc.score(given.model, replace(recordings, counts=counts), size=given.size)
-        median, plain = Estimate(score.median_r, *score.interval), np.median(score.plain_r)
+        median = Estimate(score.median_r, *score.in_these_sessions.interval)
+        plain = np.median(score.plain_r)
         print(markdown_row([shuffle.__name__, median, f"{plain:.3f}"]), flush=True)
 
 

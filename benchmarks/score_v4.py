@@ -114,7 +114,9 @@ def main() -> None:
     parser.add_argument("pictures", type=Path, help="Caltech101. Every 30th teaches prototypes.")
     given = parser.parse_args()
     means = np.load(given.responses)
-    recordings = {"counts": means, "session": np.zeros(len(means))}
+    # With no groups, each model's own maps would decide which images are near copies.
+    groups = np.arange(means.shape[1])
+    recordings = {"counts": means, "session": np.zeros(len(means)), "groups": groups}
     theirs = vc.score(given.resnet, recordings, folds=5)
     print(describe(theirs), f"Mean r {theirs.r.mean():.3f}", sep="\n", flush=True)
 

@@ -1,4 +1,4 @@
-"""Correlations over stimuli, and their bootstrap over groups of stimuli and over units."""
+"""Correlations over stimuli, and their bootstrap over groups of stimuli, units and sessions."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -50,6 +50,31 @@ class Estimate(NamedTuple):
 def drawn_units(count: int) -> np.ndarray:
     """(draw, unit): indices, drawn with replacement. They never change, which pairs two scores."""
     return np.random.default_rng(1).integers(count, size=(DRAWS, count))
+
+
+def drawn_sessions(values: np.ndarray, sessions: np.ndarray | None) -> np.ndarray:
+    """(draw,): how far other sessions would move the units' average, beyond what other units do.
+
+    The variance between sessions comes from an analysis of variance. Few sessions leave it in
+    doubt, so each draw takes a value that they allow. Drawing three sessions with replacement
+    would give a 95% interval that misses up to one time in four.
+    """
+    _, session, sizes = np.unique(
+        np.zeros(len(values)) if sessions is None else sessions,
+        return_inverse=True,
+        return_counts=True,
+    )
+    units, count = len(values), len(sizes)
+    if count in (1, units):
+        return np.zeros(DRAWS)
+    means = np.bincount(session, values) / sizes
+    within = np.sum((values - means[session]) ** 2) / (units - count)
+    rng = np.random.default_rng(2)
+    between = sizes @ (means - values.mean()) ** 2 / rng.chisquare(count - 1, DRAWS // 2)
+    crowding = sizes @ sizes / units
+    variance = (between - within).clip(0) * (count - 1) / (units - crowding)
+    shifts = rng.normal(0, np.sqrt(variance * (crowding - 1) / units))
+    return np.concatenate([shifts, -shifts])
 
 
 def drawn_groups(count: int) -> np.ndarray:

@@ -11,11 +11,11 @@ import numpy as np
 
 from v1circuits.analysis.features.rdm import METRICS, dissimilarity
 from v1circuits.analysis.recordings import Recordings, read_recordings
+from v1circuits.analysis.scoring.copies import group_numbers
 from v1circuits.analysis.scoring.fields import Maps
 from v1circuits.analysis.scoring.intervals import Estimate, correlations, drawn_groups, drawn_units
 from v1circuits.analysis.scoring.layers import layers_of, model_name
 from v1circuits.analysis.scoring.measured import read_rdms
-from v1circuits.analysis.scoring.scoring import group_numbers
 from v1circuits.backends.devices import Device
 from v1circuits.errors import DataError, LimitError, unknown
 

@@ -86,6 +86,9 @@ def describe(score: Score, against: Score | None = None) -> str:
         if math.isfinite(score.median_ceiling)
         else "No noise ceiling, since the recordings hold no repeated trials",
     ]
+    if sessions := _sessions(score):
+        narrow = Estimate(score.median_r, *score.in_these_sessions.interval)
+        lines.append(f"That interval is for new sessions. In these {len(sessions)} alone, {narrow}")
     for reason in dict.fromkeys(score.left_out.values()):
         names = [name for name, own in score.left_out.items() if own == reason]
         listed = f"unit{'s' * (len(names) > 1)} {', '.join(names[:5])}"
@@ -96,7 +99,7 @@ def describe(score: Score, against: Score | None = None) -> str:
     text = "".join(printable(line) + "\n" for line in lines)
     for header, parts, counts in (
         (("layer", "chosen by folds"), score.layers, chosen),
-        (("session", "units"), _sessions(score), Counter(np.asarray(score.sessions).flat)),
+        (("session", "units"), sessions, Counter(np.asarray(score.sessions).flat)),
     ):
         rows = [(n, counts[n], Estimate(own.median_r, *own.interval)) for n, own in parts.items()]
         text += f"\n{terminal_table([(*header, 'median r (95%)'), *rows], right=(1,))}" * bool(rows)
@@ -179,6 +182,7 @@ def _headline(score: Score) -> dict[str, Any]:
         "model": score.model,
         "median_r": score.median_r,
         "interval": score.interval,
+        "interval_in_these_sessions": score.in_these_sessions.interval,
         "median_plain_r": float(np.median(score.plain_r)),
     }
 
@@ -201,7 +205,7 @@ def _against(gap: Difference, other: Score) -> list[str]:
     return [
         f"{other.model}: median r {Estimate(other.median_r, *other.interval)}",
         f"Difference {gap.median_r:+.3f}, and better on {gap.better} of {gap.units} units",
-        f"On these stimuli alone {gap.on_these_stimuli:+.3f}",
+        f"On these stimuli and sessions alone {gap.on_these_stimuli:+.3f}",
     ]
 
 

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from v1circuits.analysis.scoring.intervals import Estimate, correlations, drawn_groups, drawn_units
+from v1circuits.analysis.scoring.intervals import (
+    Estimate,
+    correlations,
+    drawn_groups,
+    drawn_sessions,
+    drawn_units,
+)
 from v1circuits.errors import DataError
 
 
@@ -21,11 +27,11 @@ class Difference(NamedTuple):
     models : tuple of str
         The one and the other.
     median_r : Estimate
-        The difference of their medians. Its interval draws both units and groups of stimuli.
+        The difference of their medians. Its interval draws units, sessions and groups of stimuli.
     on_these_stimuli : Estimate
-        The same, with an interval that draws units alone.
+        The same, with an interval that draws units alone, from these sessions.
     mean_r : Estimate
-        The mean of the units' differences, drawing both.
+        The mean of the units' differences, drawing all three.
     better, units : int
         How many units the first predicts better, and how many there are.
     """
@@ -107,8 +113,14 @@ class Score:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% interval of `median_r`, from drawing both units and groups of stimuli."""
-        return Estimate.of(self.median_r, np.median(self._draws(), axis=1))[1:]
+        """The 95% interval of `median_r`, from drawing units, sessions and groups of stimuli."""
+        draws = np.median(self._draws(), axis=1) + drawn_sessions(self.r, self.sessions)
+        return Estimate.of(self.median_r, draws.clip(-1, 1))[1:]
+
+    @property
+    def in_these_sessions(self) -> Score:
+        """The same score, with intervals that speak only for the sessions that were recorded."""
+        return replace(self, sessions=None)
 
     @property
     def intervals(self) -> np.ndarray:
@@ -167,16 +179,17 @@ class Score:
         ):
             raise DataError(
                 f"{self.model} and {other.model} were scored on different units, responses or "
-                "groups: score both on the same recordings"
+                "groups: score both on the same recordings, which must hold images or groups"
             )
         gap, gains = self.median_r - other.median_r, self.r - other.r
         both = self._draws(), other._draws()
         units = self._draws(stimuli=False), other._draws(stimuli=False)
+        sessions = drawn_sessions(gains, self.sessions)
         return Difference(
             (self.model, other.model),
-            Estimate.of(gap, np.subtract(*np.median(both, axis=2))),
+            Estimate.of(gap, np.subtract(*np.median(both, axis=2)) + sessions),
             Estimate.of(gap, np.subtract(*np.median(units, axis=2))),
-            Estimate.of(gains.mean(), np.subtract(*both).mean(axis=1)),
+            Estimate.of(gains.mean(), np.subtract(*both).mean(axis=1) + sessions),
             int((gains > 0).sum()),
             len(gains),
         )

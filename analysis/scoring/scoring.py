@@ -1,25 +1,20 @@
 """Score a model on recordings: split the stimuli, read out each layer, and let the folds choose."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from v1circuits.analysis.recordings import Recordings, read_recordings
+from v1circuits.analysis.scoring.copies import LEAST_FOLDS, held_together
 from v1circuits.analysis.scoring.layers import layers_of, model_name, whole
 from v1circuits.analysis.scoring.measured import only_rdms
 from v1circuits.analysis.scoring.readout import Readout, read_out
 from v1circuits.analysis.scoring.scores import Score
 from v1circuits.backends.devices import Device
-from v1circuits.errors import DataError, LimitError
-from v1circuits.imaging.images import image_digest
+from v1circuits.errors import DataError
 from v1circuits.runtime.threads import limit_blas
-
-MAX_STIMULI = 30_000
-#: One fold to test on, one to validate on and one to train on.
-LEAST_FOLDS = 3
-_FEW = 16  # Distinct values in the maps of one stimulus
 
 
 def score(
@@ -39,7 +34,8 @@ def score(
     """Say how well a layer predicts recorded responses to stimuli that are held out by group.
 
     Each unit is a ridge regression on the layer's channels under a Gaussian receptive field. The
-    field, the penalty and the layer are all chosen within each fold's training stimuli.
+    field, the penalty and the layer are all chosen within each fold's training stimuli. If the
+    recordings give no groups, near copies are held out together.
 
     Parameters
     ----------
@@ -90,7 +86,7 @@ def score(
     whole("folds", folds, LEAST_FOLDS, 100)
     whole("seed", seed, 0, 2**63)
     layer = layer if layer is None or isinstance(layer, str) else list(layer)
-    groups = group_numbers(data, None if data.images else _likenesses(model, data, layer, grid))
+    groups = held_together(data, folds, lambda: next(layers_of(model, data, layer, None, grid))[1])
     fold_of = _folds(groups, np.isfinite(data.means).any(axis=0), folds, seed)
     left_out = _unfit(data, fold_of)
     if len(left_out) == len(data.units):
@@ -110,38 +106,6 @@ def score(
 
     layers = {own: scored(f"{name} {own}", {own: found[own]}) for own in found if len(found) > 1}
     return replace(scored(name, found), left_out=left_out, layers=layers)
-
-
-def group_numbers(data: Recordings, likenesses: list[Any] | None = None) -> np.ndarray:
-    """Numbered from 0 as they first come. Copies of a stimulus all join the group of the first.
-
-    Copies are known by their images, or else by being equal in `likenesses`.
-    """
-    count = data.counts.shape[1]
-    if count > MAX_STIMULI:
-        raise LimitError(f"{count:,} stimuli are past a score's limit of {MAX_STIMULI:,}")
-    keys = [_digest(stimulus) for stimulus in data.images] or likenesses or range(count)
-    names = range(count) if data.groups is None else data.groups
-    first: dict[Any, Any] = {}
-    numbers: dict[Any, int] = {}
-    joined = (first.setdefault(key, name) for key, name in zip(keys, names, strict=True))
-    return np.array([numbers.setdefault(name, len(numbers)) for name in joined])
-
-
-def _likenesses(model: Any, data: Recordings, layer: Any, grid: int) -> list[Any]:
-    """With no images, only the maps show which stimuli are copies.
-
-    Different stimuli may well agree in a few numbers, such as a code for their class.
-    """
-    _, maps = next(layers_of(model, data, layer, None, grid))
-    rows = (np.concatenate([own.values[k].ravel() for own in maps.maps]) for k in range(len(maps)))
-    return [_digest(row) if len(np.unique(row)) > _FEW else k for k, row in enumerate(rows)]
-
-
-def _digest(stimulus: Any) -> Any:
-    if isinstance(stimulus, Mapping):  # A signal for each input
-        return tuple(image_digest(np.asarray(signal)) for signal in stimulus.values())
-    return image_digest(stimulus)
 
 
 def _folds(groups: np.ndarray, shown: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -13,6 +13,8 @@ import numpy as np
 _COSINES = 16
 #: A gradient this faint is round-off.
 _BLANK = 1e-5
+#: Gratings and bars spread over 1 to 20 cosines, and most photographs over 30 to 90.
+_PLAIN = 25
 #: Every pair is compared among as many as the first. Among more, those in parts of the second are.
 _ALL_PAIRS, _PART = 2048, 256
 #: Each cuts the pictures into parts afresh. Among 500,000, a pair with a likeness of 0.95 is
@@ -26,6 +28,11 @@ def outline(thumbnail: np.ndarray) -> np.ndarray:
     gradient = (down @ thumbnail @ across.T * np.hypot(*np.indices((_COSINES,) * 2))).ravel()
     norm = np.linalg.norm(gradient)
     return (gradient / (norm if norm > _BLANK else np.inf)).astype(np.float16)
+
+
+def is_plain(outlines: np.ndarray) -> np.ndarray:
+    """Whether a few cosines make each, as they make a grating or a bar and seldom a photograph."""
+    return _PLAIN * (outlines.astype(np.float32) ** 4).sum(axis=1) > 1
 
 
 @lru_cache(maxsize=256)

@@ -22,14 +22,17 @@ def joined(first: Any, second: Any) -> np.ndarray:
     return np.unique(connected_components(links, directed=False)[1][a], return_inverse=True)[1]
 
 
-def chains(count: int, pairs: np.ndarray, most: float = np.inf) -> np.ndarray:
-    """Number the groups that `pairs` of rows join in turn, while a group has at most `most`."""
+def chains(count: int, pairs: np.ndarray, most: Any = np.inf) -> np.ndarray:
+    """Number the groups that `pairs` of rows join in turn, while a group has at most `most`.
+
+    That is one number, or one for each pair.
+    """
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = np.unique(pairs).tolist()
     sets, first = DisjointSet(linked), np.arange(count)
-    for a, b in pairs.tolist():
-        if sets.subset_size(a) + sets.subset_size(b) <= most:
+    for (a, b), limit in zip(pairs.tolist(), np.broadcast_to(most, len(pairs)), strict=True):
+        if sets.subset_size(a) + sets.subset_size(b) <= limit:
             sets.merge(a, b)
     for members in sets.subsets():
         first[list(members)] = min(members)

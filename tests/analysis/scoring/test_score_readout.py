@@ -7,6 +7,8 @@ from sklearn.linear_model import Ridge
 
 import v1circuits as vc
 from v1circuits.analysis.scoring import fields, load_score, ridge, save_score
+from v1circuits.analysis.scoring.intervals import Estimate, drawn_sessions, drawn_units
+from v1circuits.analysis.stimuli import grating
 from v1circuits.errors import DataError, LimitError
 
 
@@ -73,6 +75,46 @@ def test_copies_of_a_stimulus_are_held_out_together(groups, shown):
     maps, counts = np.tile(noise(40, 200), (3, 1)), np.tile(noise(30, 40, seed=1), 3)
     score = vc.score(maps, {"images": images, "counts": counts, "groups": groups})
     assert abs(score.median_r) < 0.15
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_near_copies_are_held_out_together_unless_groups_part_them(shown):
+    images = np.tile(0.5 + 0.1 * noise(30, 12, 12), (3, 1, 1)) + 0.01 * noise(90, 12, 12, seed=2)
+    maps, counts = images.reshape(90, -1), np.tile(noise(20, 30, seed=1), 3)
+    recordings = {"images": images if shown else None, "counts": counts}
+    score = vc.score(maps, recordings)
+    assert score.groups.tolist() == [*range(30)] * 3 and abs(score.median_r) < 0.15
+    assert vc.score(maps, {**recordings, "groups": np.arange(90)}).median_r > 0.7
+
+
+def test_a_long_movie_stays_whole_and_a_series_of_gratings_does_not():
+    steps = np.cumsum(noise(3, 20, 12, 12), axis=1) + 8 * noise(3, 1, 12, 12, seed=1)
+    movies = 0.5 + 0.01 * steps.reshape(60, 12, 12)
+    score = vc.score(noise(60, 2), {"images": movies, "counts": noise(1, 60)})
+    assert score.groups.tolist() == np.repeat([0, 1, 2], 20).tolist()
+    contrasts = np.linspace(0.1, 1, 30)
+    gratings = [grating(24, contrast=c) for c in contrasts]
+    score = vc.score(contrasts[:, None], {"images": gratings, "counts": contrasts[None]})
+    assert np.bincount(score.groups).max() <= 3 and score.median_r > 0.95
+
+
+@pytest.mark.parametrize(("sessions", "shared"), [(2, 0.3), (3, 0.3), (8, 0.3), (60, 0.3)])
+def test_intervals_hold_the_truth_when_a_session_s_units_are_alike(sessions, shared):
+    rng, session, held = np.random.default_rng(0), np.arange(60) % sessions, 0
+    for _ in range(200):
+        r = rng.normal(0, shared**0.5, sessions)[session] + rng.normal(0, (1 - shared) ** 0.5, 60)
+        draws = r[drawn_units(60)].mean(axis=1) + drawn_sessions(r, session)
+        _, low, high = Estimate.of(r.mean(), draws)
+        held += low < 0 < high
+    assert 178 <= held <= 198
+
+
+def test_a_lead_in_one_session_of_three_is_not_certain():
+    maps, session = noise(100, 3), np.arange(30) % 3
+    recordings = {"counts": maps.T[session] + noise(30, 100, seed=1), "session": session}
+    whole, less = (vc.score(own, recordings, folds=3) for own in (maps, maps[:, :2]))
+    assert whole.compare(less).mean_r.low < 0 and less.interval[0] < 0.3
+    assert whole.in_these_sessions.compare(less).mean_r.low > 0.1
 
 
 def test_stimuli_that_share_a_code_are_no_copies():
