@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from numbers import Real
 from typing import Any
 
@@ -33,6 +34,13 @@ _PHASES = np.arange(0, 360, 11.25)
 _PHASE_DISPARITIES = np.arange(-180, 180, 22.5)
 _HUES = np.arange(0, 180, 15.0)
 _MAP_SIDE = 15
+#: A disc takes the full field's place if that hid this much of the surround index, or a grating
+#: that does this many times as well.
+_HIDDEN, _STRONGER = 0.05, 1.1
+#: A full field that leaves only this share of a disc's response says nothing of what is best.
+_SILENCED = 0.2
+#: The most rounds of the search for that disc, and the phases that each of its gratings gets
+_ROUNDS, _ROUGH = 3, 8
 #: In ms, for the response to an adapter to fade, so that it is not counted with the test's.
 _PAUSE = 100.0
 _POOLINGS = AcrossChannels, GaussianWindow, Grid, Region, WholeField, Window
@@ -114,7 +122,7 @@ def measure_tuning(
         battery.curves,
         field,
         probe.hertz,
-        {name: value for name, value in conditions.items() if value is not None},
+        {name: value for name, value in conditions.items() if value is not None} | battery.disc,
     )
 
 
@@ -129,6 +137,7 @@ class _Battery:
         self.frequencies = self.scale * np.geomspace(1 / longest, 0.45, 19)
         # In the limit of slow drift, opposite directions are alike.
         self.directions = _DIRECTIONS if probe.hertz else _DIRECTIONS[: len(_DIRECTIONS) // 2]
+        self.diameters = np.geomspace(2, 1 + 2 * _farthest_corner(self.site), 15) / self.scale
         self.best, self.harmonic = self._search(grating, [{}])
 
     def _search(
@@ -146,7 +155,8 @@ class _Battery:
         # A rate that only rises from its baseline has F1 below 2 F0, so this one swings both ways.
         linear = f1.max() > 3 * np.abs(f0).max()
         row, column = np.unravel_index(_first_best(f1 if linear else f0), f0.shape)
-        best = {"direction": float(directions[column]), "frequency": grid[row]["frequency"]}
+        best = {"direction": float(directions[column])}
+        best |= {name: grid[row][name] for name in ("frequency", "diameter") if name in grid[row]}
         return best, "F1" if linear else "F0"
 
     def _record(self, harmonic: str | None = None, /, **protocols: Protocol) -> None:
@@ -163,20 +173,55 @@ class _Battery:
         }
         return Protocol(stimulus, parameter, values, held)
 
+    def _refine(self, phases: int | None = None) -> None:
+        """Move `best` to the peaks of frequency and then direction, and find its size tuning."""
+        for name, values in ("frequency", self.frequencies), ("direction", self.directions):
+            self._record(**{name: self._across(name, values)._replace(phases=phases)})
+            self.best[name] = _peak(self.curves[name])
+        self._record(size=self._across("diameter", self.diameters)._replace(phases=phases))
+
+    def _better_disc(self) -> dict[str, Any] | None:
+        """The best disc of grating, if the surround hid it from the search on the full field.
+
+        That search finds whatever escapes a tuned surround, and so shows no suppression. A disc
+        that just fills the receptive field leaves the surround out.
+        """
+        trial = copy(self)
+        trial.best, trial.curves = dict(self.best), {}
+        trial._record(size=self._across("diameter", self.diameters)._replace(phases=_ROUGH))
+        first = size = trial.curves["size"]
+        if first.responses[-1] <= _SILENCED * max(first.responses.max(), 0):
+            discs = [{"diameter": float(d)} for d in self.diameters[4:11:3]]
+            trial.best, _ = self._search(grating, discs)
+        found = None
+        for turn in range(_ROUNDS):
+            height = max(size.responses.max(), 0)
+            if turn or "diameter" not in trial.best:
+                trial.best["diameter"] = measures.summation_diameter(size.values, size.responses)
+            trial._refine(_ROUGH)
+            size = trial.curves["size"]
+            # Less than half a cycle is no grating, but a spot that flickers.
+            flickers = _peak(size) * trial.best["frequency"] < 0.5
+            if flickers or size.responses.max() <= (1 + 1e-3) * height:
+                break
+            stronger = size.responses.max() > _STRONGER * first.responses.max()
+            if stronger or _suppression(size) > _suppression(first) + _HIDDEN:
+                found = {**trial.best, "diameter": _peak(size)}
+        return found
+
     def gratings(self) -> None:
-        across, best, curves = self._across, self.best, self.curves
-        self._record(frequency=across("frequency", self.frequencies))
-        best["frequency"] = _peak(curves["frequency"])
-        self._record(direction=across("direction", self.directions))
-        first, best["direction"] = best["direction"], _peak(curves["direction"])
+        across, curves, first = self._across, self.curves, self.best["direction"]
+        self._refine()
+        if disc := self._better_disc():
+            self.best, first = disc, disc["direction"]
+            self._refine()
+        best = self.best
         again = {"frequency": across("frequency", self.frequencies)}
-        diameters = np.geomspace(2, 1 + 2 * _farthest_corner(self.site), 15) / self.scale
         self._record(
             orientation_low=across("direction", self.directions, contrast=LOW_CONTRAST),
             phase=across("phase", _PHASES, **self._still()),
             contrast=across("contrast", _CONTRASTS),
-            size=across("diameter", diameters),
-            annulus=across("inner", diameters[::2]),
+            annulus=across("inner", self.diameters[::2], diameter=math.inf),
             test=across("contrast", _TEST_CONTRASTS),
             # A mask that drifts at another speed meets the test in every relative phase.
             plaid=across(
@@ -189,6 +234,11 @@ class _Battery:
         curves["orientation_low"] = _folded(curves["orientation_low"])
         if self.probe.hertz:
             curves["direction"] = _picked(direction, np.argsort(direction.values)[None])
+
+    @property
+    def disc(self) -> dict[str, float]:
+        """The gratings' diameter, unless they fill the screen."""
+        return {name: value for name, value in self.best.items() if name == "diameter"}
 
     def _still(self) -> dict[str, Any]:
         """A still grating has an orientation below 180, from which its phase is measured."""
@@ -233,7 +283,7 @@ class _Battery:
         self.curves["phase_disparity"] = curve._replace(values=_PHASE_DISPARITIES)
 
     def colour(self) -> None:
-        best, harmonic = self._search(grating, [{"colour": hue} for hue in (0, 90)])
+        best, harmonic = self._search(grating, [{"colour": hue, **self.disc} for hue in (0, 90)])
         self._record(harmonic, colour=Protocol(grating, "colour", _HUES, best))
 
     def adaptation(self, duration: float, angle: float) -> None:
@@ -290,6 +340,10 @@ def _ties(responses: np.ndarray, within: float = 1e-4) -> np.ndarray:
 
 def _peak(curve: Curve) -> float:
     return float(curve.values[_first_best(curve.responses)])
+
+
+def _suppression(size: Curve) -> float:
+    return float(np.nan_to_num(measures.surround_index(size.values, size.responses)))
 
 
 def _farthest_corner(site: Site) -> float:

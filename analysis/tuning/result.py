@@ -40,6 +40,7 @@ _LIKE = {
     "orientation": "orientation",
     "frequency": "frequency",
     "phase": "phase",
+    "diameter": "diameter",
 }
 
 
@@ -71,7 +72,8 @@ class Tuning:
     hertz : float
         The rate at which gratings drifted. 0 is the limit of slow drift.
     conditions : dict of str to float or str
-        Whichever of "duration", "eye", "colour", "adapt" and "adapt_angle" it was recorded with.
+        Whichever of "duration", "eye", "colour", "adapt" and "adapt_angle" it was recorded with,
+        and the gratings' "diameter" if they did not fill the screen.
     """
 
     circuit: str
@@ -172,8 +174,9 @@ class Tuning:
 
     @property
     def units(self) -> dict[str, str]:
-        """The unit of each of its `measures` and `preferred` values that has one."""
-        degrees, names = self.site.pixels_per_degree is not None, [*self.measures, *self.preferred]
+        """The unit of each of its `measures`, `preferred` values and `conditions` that has one."""
+        degrees = self.site.pixels_per_degree is not None
+        names = [*self.measures, *self.preferred, *self.conditions]
         units = {name: unit_of(_LIKE.get(name, ""), degrees) for name in names}
         units |= dict.fromkeys(("r_max", "baseline"), self.curves["contrast"].response_unit)
         return {

@@ -13,6 +13,7 @@ _ROWS = {
     "orientation": "Orientation",
     "preferred_frequency": "Spatial frequency",
     "octave_bandwidth": "Its bandwidth",
+    "diameter": "Gratings shown in a disc of",
     "summation_diameter": "Summation diameter",
     "r_max": "Saturated response",
     "preferred_direction": "Direction",
@@ -44,7 +45,8 @@ def preference_table(tunings: Sequence[Tuning]) -> str:
     """
 
     def shown(tuning: Tuning, name: str) -> str:
-        value, unit = {**tuning.measures, **tuning.preferred}.get(name), tuning.units.get(name)
+        values = {**tuning.conditions, **tuning.measures, **tuning.preferred}
+        value, unit = values.get(name), tuning.units.get(name)
         if value is None or math.isnan(value):
             return "" if value is None else "none"
         if unit is None and name != "r_max":
