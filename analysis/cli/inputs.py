@@ -15,7 +15,8 @@ from v1circuits.runtime import files
 
 # Options that name what a command writes. Any other path is something that it reads.
 OUTPUTS = frozenset(
-    {"--out", "--json", "--confusion", "--figure", "--plot", "--save", "--save-wiring", "--why"}
+    {"--out", "--json", "--confusion", "--figure", "--plot", "--save", "--save-wiring"}
+    | {"--why", "--pictures"}
 )
 # Parameters that take a path as text, since it may be a shipped circuit's name.
 _TEXT = frozenset({"circuit", "circuits", "model", "images"})

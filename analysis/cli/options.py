@@ -65,14 +65,17 @@ def _found(context: click.Context, option: click.Parameter, device: str | None) 
 device_option = click.option(
     "--device", metavar="NAME", callback=_found, help="Run in PyTorch on this device, such as cuda."
 )
-work_options = _together(
-    device_option,
+local_options = _together(
     click.option(
         "--jobs", "-j", "n_jobs", default=-1, metavar="N", help="Cores to use. By default, all."
     ),
-    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
     click.option("--progress/--no-progress", default=True, help="Show the time left."),
     click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
+)
+work_options = _together(
+    device_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
+    local_options,
 )
 
 

@@ -76,7 +76,7 @@ def test_an_overlay_keeps_its_clips_times(here):
 
 def test_every_option_that_takes_a_path_is_known_to_be_read_or_written():
     read = {"--target", "--null", "--fixations", "--maps", "--data", "--image"}
-    read |= {"--stimuli", "--against"}
+    read |= {"--stimuli", "--against", "--clutter"}
     for name in COMMANDS:
         for option in main.get_command(None, name).params:
             if isinstance(option, click.Option) and option.type.name.lower() in (
