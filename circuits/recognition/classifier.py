@@ -16,7 +16,9 @@ from v1circuits.learning.groups import validation_keys
 from v1circuits.learning.readout import Readout, check_readout, fit_readout
 from v1circuits.models import storage
 from v1circuits.models.catalogue import get_circuit
+from v1circuits.recognition.doubt import Doubt, checked_rate, required
 from v1circuits.recognition.extraction import extract
+from v1circuits.recognition.holding_out import learn_doubt
 from v1circuits.recognition.layers import LayerReader, rules_for
 from v1circuits.recognition.settings import configured
 from v1circuits.recognition.training import learn, training_set
@@ -46,12 +48,15 @@ class Classifier:
     attention : Circuit or None
         Top-down cells, for a circuit that has none of its own. They only draw the saliency map of
         `explain`, and play no part in the scores.
+    doubt : Doubt or None
+        What `probabilities` and "none of these" rest on. Older model files have none.
     """
 
     circuit: Circuit
     readout: Readout
     provenance: dict[str, Any]
     attention: Circuit | None = None
+    doubt: Doubt | None = None
 
     @property
     def classes(self) -> np.ndarray:
@@ -76,22 +81,65 @@ class Classifier:
         """
         return extract(self.circuit, images, readout=self.readout, **options)
 
-    def predict(self, images: Any, **options: Any) -> np.ndarray:
-        """Classify images.
+    def readings(self, images: Any, **options: Any) -> np.ndarray:
+        """Give what the methods of `doubt` take, so that one pass over the images serves them all.
 
         Parameters
         ----------
         images : images
             A folder, a table, a file, an array, a stack or a list, as for `find_images`.
         **options
+            As for `scores`.
+
+        Returns
+        -------
+        ndarray, shape (image, class + 4)
+            The `scores`, and then four measures of how strange the image is.
+        """
+        return extract(self.circuit, images, readout=required(self.doubt).gauge, **options)
+
+    def probabilities(self, images: Any, **options: Any) -> np.ndarray:
+        """Give each class's probability, if all are equally likely beforehand.
+
+        Parameters
+        ----------
+        images : images
+            A folder, a table, a file, an array, a stack or a list, as for `find_images`.
+        **options
+            As for `scores`.
+
+        Returns
+        -------
+        ndarray, shape (image, class)
+            Rows sum to 1. They are even for an image that is unlike every class, such as a blank.
+        """
+        return required(self.doubt).probabilities(self.readings(images, **options))
+
+    def predict(
+        self, images: Any, *, refuse: float | None = None, none: Any = None, **options: Any
+    ) -> np.ndarray:
+        """Classify images. With `refuse` or `none`, it may answer "none of these".
+
+        Parameters
+        ----------
+        images : images
+            A folder, a table, a file, an array, a stack or a list, as for `find_images`.
+        refuse : float, optional
+            The share of the classes' own images that may be refused. With `none` alone, 0.02.
+        none : str or number, optional
+            The answer for a refused image, in place of "none of these", such as -1.
+        **options
             The ``device``, ``n_jobs``, ``scheduler`` and ``progress`` of `extract`.
 
         Returns
         -------
         ndarray, shape (image,)
-            The label with the highest score.
+            The label with the highest score, unless the image is refused.
         """
-        return self.classes[self.scores(images, **options).argmax(axis=1)]
+        if refuse is None and none is None:
+            return self.classes[self.scores(images, **options).argmax(axis=1)]
+        rate = checked_rate(refuse)
+        return required(self.doubt).labels(self.readings(images, **options), none, rate)
 
     def save(self, path: PathLike) -> None:
         """Write the wiring, weights, classes and provenance to one file, for `load_model`.
@@ -106,6 +154,7 @@ class Classifier:
             self.circuit, readout=settings, provenance=self.provenance, attention=self.attention
         )
         members.update({name: getattr(self.readout, name) for name in _ARRAYS})
+        members.update(self.doubt.arrays() if self.doubt else {})
         storage.write_archive(members, path)
 
 
@@ -120,6 +169,7 @@ def train(
     readout: str | None = None,
     seed: int | Sequence[int] = 0,
     attention: bool = True,
+    calibrate: bool = True,
     device: Device = None,
     n_jobs: int | None = -1,
     scheduler: str | None = None,
@@ -150,6 +200,8 @@ def train(
         One seed gives one result, whatever the order of the images.
     attention : bool
         Also learn top-down cells for `explain`, if the model has none.
+    calibrate : bool
+        Also learn what `Classifier.probabilities` and "none of these" need.
     device : str or torch.device, optional
         Run in PyTorch on this device, such as "cuda". By default, on the CPU's fast path. The
         model predicts on any other.
@@ -205,6 +257,7 @@ def train(
             progress=progress,
         )
         # Copies of one image must not vouch for each other when the strength is chosen.
+        keys = validation_keys(data.digests, data.groups, data.labels)
         with limit_blas(n_jobs):
             weights = fit_readout(
                 rows,
@@ -212,9 +265,15 @@ def train(
                 readout,
                 standardize=fitted.standardize,
                 strength=fitted.strength,
-                groups=validation_keys(data.digests, data.groups, data.labels),
+                groups=keys,
                 device=device,
             )
+        work = {"device": device, "n_jobs": n_jobs, "scheduler": scheduler, "progress": progress}
+        doubt = (
+            learn_doubt(asked, fitted, weights, rows, data, keys, seed, **work)
+            if calibrate
+            else None
+        )
         cells = None
         if attention and not fitted.classes and all(i.encoding != "signal" for i in fitted.inputs):
             few = [i for c in classes for i in np.flatnonzero(data.labels == c)[:_ATTENTION_IMAGES]]
@@ -235,7 +294,7 @@ def train(
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": libraries,
     }
-    return Classifier(fitted, weights, provenance, cells)
+    return Classifier(fitted, weights, provenance, cells, doubt)
 
 
 def load_model(path: PathLike) -> Classifier:
@@ -267,7 +326,8 @@ def load_model(path: PathLike) -> Classifier:
         fields: dict[str, Any] = settings | {key: members[key] for key in _ARRAYS}
         readout = Readout(**fields)
         attention = storage.unpack(members, "attention") if header.get("attention") else None
-        return Classifier(storage.unpack(members), readout, provenance, attention)
+        doubt = Doubt.from_arrays(readout, members)
+        return Classifier(storage.unpack(members), readout, provenance, attention, doubt)
 
 
 def versions(device: Device = None) -> dict[str, str]:
