@@ -1,6 +1,6 @@
 """The readout's problem: rows of features, centred and scaled, and what each should score."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,23 @@ def blocks(length: int, width: int) -> Iterator[slice]:
 
 
 class Design:
-    """The training rows, centred and scaled a block at a time."""
+    """The training rows, centred and scaled a block at a time.
 
-    level = False
+    Rows that are not an array come with `moments`: their means and variances, given their weights.
+    """
 
     def __init__(
         self,
         algebra: Algebra,
-        features: np.ndarray,
+        features: Any,
         codes: np.ndarray,
         keys: np.ndarray,
         standardize: bool,
+        level: bool,
+        moments: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
         self.algebra, self.codes, self.keys = algebra, codes, keys
-        self.features = features = algebra.held(features)
+        self.features, self.level = algebra.held(features), level
         counts = np.bincount(codes)
         self.share = len(codes) / len(counts) / counts[codes]
         self.root = np.sqrt(self.share)[:, None]
@@ -40,24 +43,27 @@ class Design:
         self.bias = self.share @ self.signs / len(codes)
         self.targets = (self.signs - self.bias) * self.root
 
-        total, present, square = np.zeros((3, features.shape[1]))
-        for rows in blocks(*features.shape):
-            sums, counts = algebra.totals(self.share[rows], features[rows])
-            total, present = total + sums, present + counts
-        if not np.isfinite(total).all():
-            raise DataError(f"feature {np.isfinite(total).argmin()} is infinite for some image")
-        self.mean = (total / np.maximum(present, 1e-30)).astype(np.float32)
-        for rows in blocks(*features.shape):
-            square += algebra.squares(
-                self.share[rows], algebra.scaled(features[rows], self.mean, 1)
-            )
-        variance = square / len(codes)
+        mean, variance = (moments or self._moments)(self.share)
+        self.mean = mean.astype(np.float32)
         # A feature that varies only by rounding is left out, not amplified.
         varies = variance > np.maximum((1e-6 * self.mean) ** 2, 1e-40)
         if not varies.any():
             raise DataError("every training image gives the same features: are they all blank?")
         spread = variance * varies.sum() if standardize else variance.sum()
         self.gain = (varies / np.sqrt(np.where(varies, spread, 1))).astype(np.float32)
+
+    def _moments(self, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        features, algebra = self.features, self.algebra
+        total, present, square = np.zeros((3, features.shape[1]))
+        for rows in blocks(*features.shape):
+            sums, counts = algebra.totals(share[rows], features[rows])
+            total, present = total + sums, present + counts
+        if not np.isfinite(total).all():
+            raise DataError(f"feature {np.isfinite(total).argmin()} is infinite for some image")
+        mean = (total / np.maximum(present, 1e-30)).astype(np.float32)
+        for rows in blocks(*features.shape):
+            square += algebra.squares(share[rows], algebra.scaled(features[rows], mean, 1))
+        return mean, square / len(share)
 
     def block(self, rows: Any = slice(None), columns: slice = slice(None)) -> Array:
         return self.algebra.scaled(

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,17 @@ from v1circuits.learning.algebra import Algebra
 from v1circuits.learning.design import SMALL, Design, blocks
 from v1circuits.learning.pairs import MAX_PAIRED_CLASSES, contests, votes
 from v1circuits.learning.ridge import dual, primal
-from v1circuits.learning.strengths import STRENGTHS, HeldOut, search
+from v1circuits.learning.spool import Spool
+from v1circuits.learning.strengths import STRENGTHS, HeldOut, Solver, search
 from v1circuits.learning.svm import svm
+from v1circuits.runtime.checkpoints import Checkpoint
+from v1circuits.runtime.threads import thread_pool
 from v1circuits.spec.circuit import READOUTS
 
-MAX_GRAM_SIDE = 30_000
+MAX_SVM_IMAGES = 30_000
+#: Ridge is solved by a square matrix up to this side for each class, within these bounds.
+_SIDE_A_CLASS, EXACT_SIDES = 150, (6_000, 20_000)
+_WEAKEST_STREAMED = 0.03  # The passes needed may grow as its inverse.
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +195,8 @@ def fit_readout(
     kind : {"ridge", "svm", "svm-pairs"}
         The first two set each class against the rest. The last has an SVM for each pair of classes,
         and they vote. Ridge's strength is chosen by exact leave-one-out, and an SVM's by
-        cross-validation.
+        cross-validation. When rows and features both pass 6,000 (or 150 a class, up to 20,000),
+        ridge streams instead: on the CPU, from a copy in bytes on disk, with a sample held out.
     standardize : bool
         Give each feature unit variance. Otherwise features are only centred.
     groups : array_like, shape (image,), optional
@@ -208,26 +216,89 @@ def fit_readout(
     """
     if len(labels) != len(features):
         raise DataError(f"{len(features)} images have {len(labels)} labels: give one for each")
-    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
-    if len(classes) < 2:
-        raise DataError(f"a readout needs two classes or more, and got only {classes.tolist()}")
-    check_readout(kind, len(codes), features.shape[1], len(classes))
-    keys = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    classes, codes, keys = numbered(labels, groups)
+    check_readout(kind, len(codes), n_classes=len(classes))
+    if streams(kind, *features.shape, len(classes)):
+        design = Design(Algebra(), features, codes, keys, standardize, level)
+        spool = Spool(codes, keys, features.shape[1])
+        with spool.opened():
+            rows = ((i, features[i]) for i in np.concatenate(spool.batches))
+            spool.fill((i, np.where(np.isnan(row), design.mean, row)) for i, row in rows)
+            return fit_spooled(spool, classes, standardize, strength, level)
     algebra = algebra_on(device)
     with algebra.precisely():
-        design = Design(algebra, features, codes, keys, standardize)
-        design.level = level and kind == "ridge"
+        design = Design(algebra, features, codes, keys, standardize, level and kind == "ridge")
         if kind == "ridge":
-            attempt, finish = (dual if len(codes) <= features.shape[1] else primal)(design)
+            solver = (dual if len(codes) <= features.shape[1] else primal)(design)
         else:
-            attempt, finish = svm(design, paired=kind == "svm-pairs")
+            solver = svm(design, paired=kind == "svm-pairs")
         grid = STRENGTHS if strength is None else np.array([strength])
-        best = search(attempt, grid, exhaustive=kind == "ridge" and min(features.shape) <= SMALL)
-        weights, bias = (np.asarray(part, np.float32) for part in finish(best.solution))
+        exhaustive = kind == "ridge" and min(features.shape) <= SMALL
+        return _solved(design, solver, grid, exhaustive, classes, kind)
+
+
+def fit_spooled(
+    spool: Spool,
+    classes: np.ndarray,
+    standardize: bool,
+    strength: float | None,
+    level: bool = True,
+    *,
+    checkpoint: Checkpoint | None = None,
+    n_jobs: int | None = -1,
+    progress: bool = False,
+) -> Readout:
+    """Fit ridge regression to the rows of a full spool."""
+    from tqdm import tqdm
+
+    from v1circuits.learning.descent import Descent
+    from v1circuits.learning.passes import Passes
+
+    design = Design(Algebra(), spool, spool.codes, spool.keys, standardize, level, spool.moments)
+    grid = STRENGTHS[STRENGTHS > _WEAKEST_STREAMED] if strength is None else np.array([strength])
+    shown = {"bar_format": "{desc}: {n:.1f} passes [{elapsed}]", "leave": False, "delay": 1}
+    with (
+        thread_pool(n_jobs) as pool,
+        tqdm(desc="Fitting the readout", disable=not progress, **shown) as bar,
+    ):
+        tick = partial(bar.update, 1 / len(spool.batches))
+        descent = Descent(design, Passes(design, spool, pool, tick), checkpoint)
+        return _solved(design, (descent.attempt, descent.finish), grid, False, classes, "ridge")
+
+
+def _solved(
+    design: Design,
+    solver: Solver,
+    grid: np.ndarray,
+    exhaustive: bool,
+    classes: np.ndarray,
+    kind: str,
+) -> Readout:
+    attempt, finish = solver
+    best = search(attempt, grid, exhaustive)
+    weights, bias = (np.asarray(part, np.float32) for part in finish(best.solution))
     if design.level:
         weights *= best.gains
     chosen = best.strength, 100 * best.accuracy, best.held_out
     return Readout(classes, design.mean, design.gain, weights, bias, kind, *chosen)
+
+
+def numbered(labels: Any, groups: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the classes, and the number of each row's class and of its group."""
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    if len(classes) < 2:
+        raise DataError(f"a readout needs two classes or more, and got only {classes.tolist()}")
+    keys = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    return classes, codes, keys
+
+
+def streams(kind: str, n_rows: int, n_features: int, n_classes: int) -> bool:
+    """Whether passes over the rows would cost less than a square matrix. They cost by the class.
+
+    Only the problem decides, and never the machine, so that one seed gives one result.
+    """
+    side = np.clip(_SIDE_A_CLASS * n_classes, *EXACT_SIDES)
+    return kind == "ridge" and bool(min(n_rows, n_features) > side)
 
 
 def check_readout(kind: str, n_images: int, n_features: int = 1, n_classes: int = 2) -> None:
@@ -239,14 +310,9 @@ def check_readout(kind: str, n_images: int, n_features: int = 1, n_classes: int 
             f"{n_classes:,} classes pass the limit of {MAX_PAIRED_CLASSES} for an SVM of each "
             "pair: use the readout svm or ridge"
         )
-    if kind != "ridge" and n_images > MAX_GRAM_SIDE:
+    if kind != "ridge" and n_images > MAX_SVM_IMAGES:
         raise LimitError(
-            f"{n_images:,} images pass the SVM's limit of {MAX_GRAM_SIDE:,}: use ridge"
-        )
-    if min(n_images, n_features) > MAX_GRAM_SIDE:
-        raise LimitError(
-            f"{n_images:,} images and {n_features:,} features both pass the readout's limit of "
-            f"{MAX_GRAM_SIDE:,}: use fewer images or a smaller model"
+            f"{n_images:,} images pass the SVM's limit of {MAX_SVM_IMAGES:,}: use ridge"
         )
 
 

@@ -10,8 +10,8 @@ from v1circuits.learning.design import Design
 
 # Penalties on |w|², for rows scaled to a mean square length of 1. The SVM's C is the inverse.
 STRENGTHS = 10 ** np.arange(-3, 3.1, 0.5)
-_FIRST_TRY = 5  # 0.3, within a step of the best for the article's networks on Caltech101
-_MAX_HELD_OUT = 5_000  # An accuracy is then good to under a point.
+_FIRST_TRY = 0.3  # Within a step of the best for the article's networks on Caltech101
+MAX_HELD_OUT = 5_000  # An accuracy is then good to under a point.
 
 
 class HeldOut(NamedTuple):
@@ -49,7 +49,7 @@ Solver = tuple[Callable[[float], Trial], Callable[[Any], tuple[np.ndarray, np.nd
 def held_sample(keys: np.ndarray) -> np.ndarray:
     """Give the rows of a sample of whole groups, which is enough to rank the strengths."""
     lots = np.random.default_rng(0).random(keys.max() + 1)
-    held = np.flatnonzero(lots[keys] * len(keys) < _MAX_HELD_OUT)
+    held = np.flatnonzero(lots[keys] * len(keys) < MAX_HELD_OUT)
     return held if len(held) else np.flatnonzero(keys == lots.argmin())
 
 
@@ -62,14 +62,15 @@ def judge(design: Design, strength: float, rows: Any, held_out: np.ndarray, solu
         gains /= gains.mean()
     scores = (held_out - design.bias) * gains + design.bias
     error = share @ ((held_out - design.signs[rows]) ** 2).sum(axis=1)
-    accuracy = round(float(np.average(scores.argmax(axis=1) == codes, weights=share)), 9)
+    right = scores.argmax(axis=1) == codes
+    accuracy = round(float(np.average(right, weights=1 / np.bincount(codes)[codes])), 9)
     kept = HeldOut(np.arange(len(design.codes))[rows], codes, scores.astype(np.float32))
     return Trial(strength, accuracy, error, solution, gains, kept)
 
 
 def search(attempt: Callable[[float], Trial], grid: np.ndarray, exhaustive: bool) -> Trial:
     """Walk along the grid while held-out accuracy rises. Squared error breaks ties."""
-    start = min(_FIRST_TRY, len(grid) - 1)
+    start = int(np.abs(grid - _FIRST_TRY).argmin())
     best = attempt(float(grid[start]))
     for onward in (grid[start + 1 :], grid[:start][::-1]):
         for strength in onward:

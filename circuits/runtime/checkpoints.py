@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,11 @@ class CacheEntry:
         """Its files' prefix. Only a job that finds or keeps some has to read the installation."""
         return f"{_with_installation(self._digest)}-"
 
-    def pieces(self) -> Iterator[Arrays]:
+    def pieces(self, name: str = "*") -> Iterator[Arrays]:
         with suppress(OSError):
             if self._place is None or not self._place.is_dir():
                 return
-            for path in sorted(self._place.glob(f"{self._prefix()}*.npz")):
+            for path in sorted(self._place.glob(f"{self._prefix()}{name}.npz")):
                 damage = suppress(OSError, ValueError, EOFError, zipfile.BadZipFile)
                 with damage, open(path, "rb") as file:
                     yield dict(np.load(file))
@@ -113,17 +114,33 @@ class Checkpoint(CacheEntry):
         if self._place is not None:
             shutil.rmtree(self._place, ignore_errors=True)
 
+    def path(self, name: str) -> Path | None:
+        """Give the place for a large file of the step's own, if there is one to be had."""
+        if self._place is None:
+            return None
+        try:
+            _make_room(self._place)
+            own = self._place / f"{self._prefix()}{name}.bin"
+            for stale in set(self._place.glob(f"*-{name}.bin")) - {own}:  # By other code
+                stale.unlink()
+            own.touch()
+        except OSError:
+            return None
+        return own
+
     def save(self, **arrays: Any) -> None:
+        """Add a piece."""
+        self.keep(str(time.time_ns()), arrays)
+
+    def keep(self, piece: str, arrays: Mapping[str, Any]) -> None:
+        """Save a piece in place of any of that name."""
         if self._place is None:
             return
         with suppress(OSError):
-            self._place.mkdir(parents=True, exist_ok=True)
-            for other in self._place.parent.iterdir():
-                if time.time() - other.stat().st_mtime > _KEPT_SECONDS and other != self._place:
-                    shutil.rmtree(other, ignore_errors=True)
+            _make_room(self._place)
             needed = sum(np.asarray(array).nbytes for array in arrays.values()) + _SPARE_BYTES
             if shutil.disk_usage(self._place).free > needed:
-                self.write(str(time.time_ns()), arrays)
+                self.write(piece, arrays)
         self._saved = time.monotonic()
 
     def recall(self, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -133,3 +150,12 @@ class Checkpoint(CacheEntry):
         value = compute()
         self.save(value=value)
         return value
+
+
+def _make_room(place: Path) -> None:
+    """Make a step's folder, and delete those of jobs that were given up long ago."""
+    place.mkdir(parents=True, exist_ok=True)
+    for other in place.parent.iterdir():
+        with suppress(OSError):  # Another job may have just ended.
+            if time.time() - other.stat().st_mtime > _KEPT_SECONDS and other != place:
+                shutil.rmtree(other, ignore_errors=True)

@@ -1,18 +1,36 @@
 """Rows of features on disk."""
 
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from v1circuits.errors import LimitError
 from v1circuits.runtime.files import cache_dir, is_writable
 
 
 def spill_folder() -> Path:
     """Where rows go that are too many for memory."""
     return cache_dir() if is_writable(cache_dir(create=False)) else Path(tempfile.gettempdir())
+
+
+@contextmanager
+def scratch_file(kept: Path | None, size: int, what: str) -> Iterator[BinaryIO]:
+    """Open a file for `size` bytes, or refuse. One that is `kept` may have some of them already."""
+    folder = kept.parent if kept else spill_folder()
+    needed = size - (kept.stat().st_size if kept else 0)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise LimitError(
+            f"{what} need {needed / 1e9:.1f} GB of disk, past the limit of {free / 1e9:.1f} GB "
+            f"free in {spill_folder()}: set V1CIRCUITS_CACHE to a folder with room, or use fewer "
+            "prototypes"
+        )
+    with open(kept, "r+b") if kept else tempfile.TemporaryFile(dir=folder) as file:
+        yield file
 
 
 class RowFile:

@@ -119,4 +119,4 @@ def test_unusable_problems_are_refused_by_cause():
     with pytest.raises(DataError, match="same features"):
         fit_readout(rows * 0, labels)
     with pytest.raises(LimitError, match="30,000"):
-        check_readout("ridge", 40_000, 150_000)
+        check_readout("svm", 40_000)
