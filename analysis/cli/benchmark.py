@@ -49,6 +49,7 @@ def command(
     """Score a model over random splits of a folder of classes, or of a table.
 
     A table has the columns file and label, and optionally group. Splits keep each group whole.
+    With no groups they keep near copies together, except on Caltech101, whose protocol does not.
 
     With no DATA, Caltech101 is downloaded into the cache. The score is the mean of the classes'
     accuracies. After an interruption, the same command goes on from where it stopped.
@@ -81,4 +82,6 @@ def command(
         plot_confusion(result.total.confusion, result.classes, ax)
         save_figure(figure, confusion)
     echo_per_class(result.classes, result.total)
+    if first.data.groups is not None:
+        click.echo(f"\nKept whole: {len(set(first.data.groups)):,} groups, or sets of near copies")
     click.echo(f"\nSplits: {', '.join(f'{run:.1f}' for run in result.accuracies)}\n{headline}")

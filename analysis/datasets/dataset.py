@@ -107,7 +107,8 @@ class Dataset:
         raise DataError(
             f"class {self.classes[short]!r} has {totals[short]} images in "
             f"{np.count_nonzero(counts[:, short])} group(s), and no draw of whole groups gave it "
-            f"{n_train} to train on and some to test: train on fewer, or add groups"
+            f"{n_train} to train on and some to test: train on fewer, or add groups. Near "
+            "copies count as one group, unless a table gives the groups"
         )
 
     def take(self, indices: Iterable[int]) -> tuple[list, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.datasets import Dataset, load_dataset
+from v1circuits.analysis.protocol.copies import grouped
 from v1circuits.analysis.protocol.scores import Score
 from v1circuits.analysis.protocol.splits import Split, score_splits
 from v1circuits.backends.devices import Device, identity_of
@@ -152,6 +153,8 @@ def benchmark(
     circuit = configured(model, n_prototypes, c2)
     identity_of(device)
     data = load_dataset(data)
+    if data.name != "Caltech101":  # Its published protocol draws single images.
+        data = grouped(data, options.get("n_jobs", -1), options.get("progress", False))
     splits = [
         Split(circuit, data, n_train, n_test, seed, run, readout, device) for run in range(runs)
     ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.datasets import Dataset, load_dataset
+from v1circuits.analysis.protocol.copies import grouped
 from v1circuits.analysis.protocol.scores import Score, train_and_test
 from v1circuits.backends.devices import identity_of
 from v1circuits.errors import DataError
@@ -35,8 +36,8 @@ def cross_validate(
     data : Dataset or path
         A folder of classes or a table. Each class needs two images or more, in two groups or more.
     folds : int
-        How many parts the images are dealt into. Copies of one image share a fold, and so does a
-        group. With fewer groups than folds, each group is a fold.
+        How many parts the images are dealt into. A group shares a fold, and with no groups, so do
+        near copies. With fewer groups than folds, each group is a fold.
     seed : int
         Decides the folds, and what learning samples from them.
     readout : {"ridge", "svm", "svm-pairs"}, optional
@@ -56,9 +57,10 @@ def cross_validate(
     circuit, data = get_circuit(model), load_dataset(data)
     data.require(2, "cross-validation")
     progress, device = options.get("progress", False), identity_of(options.get("device"))
+    data = grouped(data, options.get("n_jobs", -1), progress)
     keys = survey(data.images, options.get("n_jobs", -1), progress)
     lots = np.random.default_rng([seed, folds]).random(len(keys))
-    pictures = np.unique([signature for signature, _ in keys], return_inverse=True)[1]
+    pictures = np.unique([signature for signature, *_ in keys], return_inverse=True)[1]
     fold_of = _folds(data, pictures, folds, lots)
 
     def confusion(fold: int) -> np.ndarray:
@@ -66,7 +68,7 @@ def cross_validate(
         return train_and_test(circuit, data, *indices, readout, [seed, fold, 2], options).confusion
 
     with resumable():
-        content = data.classes, data.labels, fold_of, [digest for _, digest in keys]
+        content = data.classes, data.labels, fold_of, [digest for _, digest, _ in keys]
         groups = None if data.groups is None else np.asarray(data.groups).tolist()
         job = circuit, content, groups, folds, seed, readout, device
         saved = {fold: Checkpoint(job, fold) for fold in np.unique(fold_of).tolist()}

@@ -8,8 +8,9 @@ import numpy as np
 from v1circuits.backends.devices import Device, identity_of
 from v1circuits.errors import DataError, ImageError, LimitError
 from v1circuits.imaging.images import image_digest, thumbnail
+from v1circuits.imaging.likeness import outline
 from v1circuits.learning import fit
-from v1circuits.learning.groups import validation_keys
+from v1circuits.learning.groups import near_copies, validation_keys
 from v1circuits.learning.labels import NoClasses
 from v1circuits.models.storage import pack, unpack
 from v1circuits.recognition.rows import naming
@@ -21,7 +22,7 @@ from v1circuits.spec.circuit import Circuit
 _NAMED = 3
 _REMEMBERED = 200_000
 # Of images already seen, by digest: folds and splits meet the same ones again and again.
-_signatures: dict[str, float] = {}
+_looks: dict[str, tuple[float, Any]] = {}
 
 
 class TrainingSet(NamedTuple):
@@ -39,26 +40,28 @@ class TrainingSet(NamedTuple):
 
 def survey(
     images: Sequence[Any], n_jobs: int | None = -1, progress: bool = False, pictures: bool = True
-) -> list[tuple[float, str]]:
+) -> list[tuple[float, str, Any]]:
     """Read every image once, so that bad ones are named before any work is spent.
 
-    Gives each a signature, which is the same for a file and its decoded twins, and its digest.
+    Gives each a signature, which is the same for a file and its decoded twins, its digest, and
+    its `outline`.
     """
 
-    def inspect(index: int) -> tuple[float, str] | ValueError:
+    def inspect(index: int) -> tuple[float, str, Any] | ValueError:
         image, digest = images[index], image_digest(images[index])
-        signature = _signatures.get(digest) if pictures else 0.0
-        if signature is None:
+        look = _looks.get(digest) if pictures else (0.0, None)
+        if look is None:
             try:
                 with naming(image, index):
-                    pixels = thumbnail(image).ravel()
+                    pixels = thumbnail(image)
             except (ImageError, LimitError) as error:
                 return error
-            signature = _signatures[digest] = float(pixels @ np.sin(np.arange(len(pixels)) ** 2))
-        return signature, digest
+            signature = float(pixels.ravel() @ np.sin(np.arange(pixels.size) ** 2))
+            look = _looks[digest] = signature, outline(pixels)
+        return look[0], digest, look[1]
 
-    if len(_signatures) > _REMEMBERED:
-        _signatures.clear()
+    if len(_looks) > _REMEMBERED:
+        _looks.clear()
     indices = range(len(images))
     found = list(thread_map(inspect, indices, "Checking images", n_jobs=n_jobs, progress=progress))
     if errors := [item for item in found if isinstance(item, ValueError)]:
@@ -82,8 +85,10 @@ def training_set(
         labels = None
     pictures = all(i.encoding != "signal" for i in circuit.inputs)
     keys = survey(images, n_jobs, progress, pictures)
-    order = sorted(range(len(images)), key=lambda i: (keys[i], labels is None or labels[i]))
+    order = sorted(range(len(images)), key=lambda i: (keys[i][:2], labels is None or labels[i]))
     labels, groups = (None if column is None else column[order] for column in (labels, groups))
+    if pictures and labels is not None and groups is None:
+        groups = near_copies([keys[i][2] for i in order], labels)
     digests = [keys[i][1] for i in order]
     return TrainingSet([images[i] for i in order], labels, digests, unlabelled, groups)
 
