@@ -88,6 +88,7 @@ def fit(
         Stimuli of one group are held out together.
     hold_out : {"groups", "stimuli", "trials"}, optional
         By default groups if there are any, or else stimuli if there are five, or else trials.
+        With no `groups`, near copies of a photograph count as one.
     folds : int, optional
         By default 5, or one for each of up to 10 groups. 0 gives no held-out score.
     starts : int, optional
@@ -146,6 +147,8 @@ def fit(
     recorded = chosen_cells(circuit, shown.request.layouts, len(units), population, channel, cells)
     own = free if each is True else [each] if isinstance(each, str) else each or ()
     model = build_model(Adjustable(circuit, recorded, free), free, own, shown, recorded, len(units))
+    if groups is None and hold_out is None and folds != 0:
+        groups = shown.near_copies()
     parts = split(trials, shown.which, groups, hold_out, folds, seed)
     estimator = _estimator(model, trials, starts, seed, gradients)
     with estimator.counting(1 + (parts.folds.max() + 1 if parts else 0), progress):

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.fitting.electrodes import Cells
+from v1circuits.analysis.scoring.copies import alike
 from v1circuits.backends.base import Backend, Request
 from v1circuits.backends.catalogue import get_backend
 from v1circuits.backends.time import Movie
 from v1circuits.errors import DataError, ImageError, WiringError
-from v1circuits.imaging.images import find_images
+from v1circuits.imaging.images import find_images, thumbnail
+from v1circuits.imaging.likeness import outline
 from v1circuits.simulation.frames import Frames
 from v1circuits.simulation.requests import make_request
 from v1circuits.spec.circuit import Circuit
@@ -40,6 +42,16 @@ class Shown:
         request = replace(self.request, circuit=circuit, layouts=layouts, wanted=cells)
         self.backend.check(request)
         return request
+
+    def near_copies(self) -> np.ndarray | None:
+        """A group for each stimulus, if some are near copies of one photograph or texture."""
+        (source, *others), movies = self.request.circuit.inputs, self.request.movies
+        if others or source.encoding not in ("grey", "rgb") or any(m.interval for m in movies):
+            return None
+        pictures = (m.frames[0][source.name].mean(axis=0).clip(0, 1) for m in movies)
+        # Gratings stay apart: a fit to those is meant to predict the steps between them.
+        groups = alike(np.array([outline(thumbnail(own)) for own in pictures]), len(movies))
+        return groups[self.which] if groups.max() + 1 < len(movies) else None
 
     def levels(self) -> tuple[np.ndarray | None, str | None]:
         """The number that each stimulus is, if they differ in just one, and its input's name."""
@@ -74,7 +86,7 @@ def show(
     if circuit.learning:
         raise WiringError(f"{circuit._label()} has not learned its weights yet: train it first")
     runner, first = get_backend(backend or "numpy"), {circuit.inputs[0].name: None}
-    request = make_request(runner, circuit, stimuli, first, None, blank=blank, steady=False)
+    request = make_request(runner, circuit, stimuli, first, None, blank=blank)
     if bins is None and request.duration:
         own = [movie.length for movie in request.movies if movie.interval]
         lengths = np.ravel(own if duration is None else duration)

@@ -49,12 +49,16 @@ def held_together(data: Recordings, folds: int, maps: Callable[[], Maps]) -> np.
     found = [_outline(data.images[k]) for k in firsts]
     if any(own is None for own in found):
         return _by_maps(data, maps(), folds)
-    outlines = np.array(found)
+    return alike(np.array(found), folds)[groups]
+
+
+def alike(outlines: np.ndarray, folds: int) -> np.ndarray:
+    """Number the sets of near copies. One of plain patterns is no larger than a fold."""
     pairs = links(outlines, _ALIKE)
     # Gratings or spots in fine steps are one chain, and a third of a tuning curve is too much to
     # predict from the rest.
     parts = np.where(is_plain(outlines)[pairs].any(axis=1), folds, LEAST_FOLDS)
-    return chains(len(firsts), pairs, len(firsts) / parts)[groups]
+    return chains(len(outlines), pairs, len(outlines) / parts)
 
 
 def _by_maps(data: Recordings, maps: Maps, folds: int) -> np.ndarray:

@@ -194,3 +194,13 @@ def test_gradients_and_differences_find_the_same_receptive_field():
     )
     assert by_torch.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
     assert by_torch.circuit.projection("s->cell").geometry.weights == pytest.approx(field, abs=0.1)
+
+
+def test_near_copies_of_a_picture_are_left_out_together_and_gratings_singly():
+    wiring, rng = vc.Wiring("light", vc.Input("image")), np.random.default_rng(0)
+    wiring.add("cell", "x", x=vc.excite("image", vc.geometry.WholeField(), "mean"))
+    takes = rng.uniform(0.1, 0.9, (6, 16, 16)).repeat(2, axis=0) + rng.normal(0, 0.01, (12, 16, 16))
+    gratings = [grating(16, contrast=c) for c in np.linspace(0.1, 1, 12)]
+    for stimuli, blocks in (takes, np.arange(12) // 2), (gratings, np.arange(12)):
+        fit = vc.fit(wiring.circuit(), stimuli, rng.poisson(9, 12), {"gain": (1, 99)}, starts=1)
+        assert fit.held_out.blocks.ravel().tolist() == blocks.tolist()
