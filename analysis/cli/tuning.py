@@ -99,7 +99,7 @@ def _channel(context: click.Context, option: click.Parameter, text: str) -> int 
 @click.option(
     "--kind",
     type=click.Choice(["simple", "complex"]),
-    help="What F1/F0 should show.  [default: complex if the cell pools]",
+    help="What F1/F0 should show.  [default: its label, or complex if it pools]",
 )
 @click.option(
     "--format",
