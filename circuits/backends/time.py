@@ -15,6 +15,7 @@ import numpy as np
 from v1circuits.core.layout import Layout
 from v1circuits.errors import ImageError, LimitError
 from v1circuits.imaging.images import BACKGROUND
+from v1circuits.spec.cascades import has_kernel
 from v1circuits.spec.circuit import Circuit
 
 #: Each input's rates, on (channel, y, x).
@@ -87,6 +88,13 @@ def noise_interval(circuit: Circuit) -> float:
     """The longest that a draw of white noise is held, in ms. A loop can outpace its cells."""
     shortest = min(float(np.min(population.tau)) for population in circuit.populations)
     return shortest / (50 if circuit.loop() else 10)
+
+
+def is_timeless(circuit: Circuit) -> bool:
+    """Whether its wiring says nothing of time: it has no loop, delay or kernel, and one tau."""
+    taus = np.concatenate([np.ravel(population.tau) for population in circuit.populations])
+    timed = np.ptp(taus) or any(p.delay for p in circuit.projections)
+    return not (timed or has_kernel(circuit.projections) or circuit.loop())
 
 
 def taus_at(circuit: Circuit, name: str, layout: Layout, cells: np.ndarray | None = None) -> Any:

@@ -69,7 +69,9 @@ def simulate(
         ``trials``
             Run this many times, each with its own noise, along a leading axis.
         ``steady``
-            With True, frames give their steady states, and not a time course.
+            With True, frames give their steady states. With False, they give a time course. That is
+            the default, unless nothing speaks of time: no `Frames`, `duration`, ``sample`` or
+            noise, and no loop, delay, kernel or second time constant.
         ``blank``
             The stimulus that it rests on before the onset: by default mid grey, or a zero signal.
             "first" is its own first frame. With False, every rate starts at 0.

@@ -24,6 +24,11 @@ Parts = dict[str, Any]
 _TAP = " kernel@"
 
 
+def has_kernel(projections: Sequence[Projection]) -> bool:
+    """Whether any is part of a kernel, whose effect a steady state would not show."""
+    return any(_TAP in projection.name for projection in projections)
+
+
 def stages(projections: Sequence[Projection], name: str) -> list[str]:
     """What a kernel reads, and then its stages before this population: or [] if it ends none."""
     sources = {p.source for p in projections if p.target == name and _TAP in p.name}

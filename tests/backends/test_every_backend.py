@@ -69,6 +69,14 @@ def test_frames_give_a_time_course_unless_their_steady_states_are_asked_for(back
     assert held["out"].ravel().tolist() == [1, 3]
 
 
+def test_bare_pictures_give_steady_states_unless_the_circuit_has_time(backend):
+    wiring, pictures = vc.Wiring("relay", vc.Input("x")), [np.zeros((2, 2)), np.ones((2, 2))]
+    wiring.add("out", "x", x=vc.excite("x"))
+    assert vc.simulate(wiring.circuit(), pictures, backend)["out"][:, 0, 0, 0].tolist() == [0, 1]
+    wiring.add("slow", "x", x=vc.excite("out"), tau=30)
+    assert len(vc.simulate(wiring.circuit(), pictures, backend).time) == 81
+
+
 def test_edits(backend):
     def out(circuit):
         return vc.simulate(circuit, X, backend).flat("out")[0]
