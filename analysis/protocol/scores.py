@@ -69,7 +69,8 @@ def train_and_test(
             groups=groups,
             readout=readout,
             seed=seed,
-            attention=False,
+            attention=circuit.attends,
+            calibrate=False,
             **options,
         )
         images, labels = data.take(unseen)

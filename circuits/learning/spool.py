@@ -12,6 +12,7 @@ from v1circuits.errors import DataError, LimitError
 from v1circuits.learning.groups import class_counts
 from v1circuits.learning.strengths import MAX_HELD_OUT
 from v1circuits.runtime.checkpoints import Checkpoint
+from v1circuits.runtime.memory import available_memory
 from v1circuits.runtime.rows import scratch_file
 
 _BATCH, _LEAST_BATCH = 256, 32
@@ -40,6 +41,7 @@ class Spool:
 
     def __init__(self, codes: np.ndarray, keys: np.ndarray, n_features: int) -> None:
         self.shape, self.codes, self.keys = (len(codes), n_features), codes, keys
+        _check_memory(*self.shape, int(codes.max()) + 1)
         self.tiles = -(-n_features // _TILE), _TILE
         size = int(np.clip(_BATCH_VALUES // n_features, _LEAST_BATCH, _BATCH))
         held, others = (
@@ -146,6 +148,17 @@ class Spool:
             ) from None
 
 
+def _check_memory(n_rows: int, n_features: int, n_classes: int) -> None:
+    """Refuse now what the descent could not hold: a few sets of duals, and of weights."""
+    needed = n_rows * (2_000 + 80 * n_classes) + n_features * (2_500 + 32 * n_classes)
+    if needed > (free := available_memory()):
+        raise LimitError(
+            f"a readout of {n_classes:,} classes from {n_rows:,} rows of {n_features:,} features "
+            f"needs {needed / 1e9:.1f} GB, past the limit of {free / 1e9:.1f} GB of free memory: "
+            "use fewer classes, images or prototypes"
+        )
+
+
 def _checksum(record: np.ndarray) -> bytes:
     """Never 0, which marks a batch that was not written."""
     return (zlib.crc32(record.data) or 1).to_bytes(4, "little")
@@ -180,6 +193,8 @@ def _held_groups(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
             if (given < wanted)[own > 0].any() and (given + own <= most).all():
                 held[group] = True
                 given += own
+                if (given >= wanted).all():
+                    break
         if held.any():
             return held
     raise DataError("each group has all of some class, so none can be held out: give finer groups")

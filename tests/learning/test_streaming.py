@@ -77,6 +77,9 @@ def test_what_cannot_be_done_is_refused_by_cause(streamed):
     streamed.setattr(descent, "MAX_PASSES", 2)
     with pytest.raises(DataError, match="did not converge"):
         fit_readout(rows, labels, strength=1e-3)
+    streamed.setattr(spool, "available_memory", lambda: 10_000)
+    with pytest.raises(LimitError, match="free memory"):
+        fit_readout(rows, labels)
 
 
 def test_only_problems_that_are_large_both_ways_stream():
