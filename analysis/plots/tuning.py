@@ -201,7 +201,7 @@ def tuning_figure(tuning: Tuning) -> Figure:
     if "colour" in tuning.conditions:
         eye += f", colour {tuning.conditions['colour']}"
     if "diameter" in tuning.conditions:
-        drift += f" in a disc of {tuning.conditions['diameter']:.3g} {tuning.curves['size'].unit}"
+        eye += f", discs of {tuning.conditions['diameter']:.3g} {tuning.curves['size'].unit}"
     rest = round(tuning.baseline, 15) + 0.0
     figure.suptitle(
         f"{literal(tuning.label)}: channel {site.channel}, scale {site.scale}{eye}, on "
