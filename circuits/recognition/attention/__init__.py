@@ -1,0 +1,1 @@
+"""Top-down attention: where each class is in an image, and glimpses of those places."""

@@ -1,0 +1,200 @@
+"""Where objects lay in the training images, and the routing of any window to that place."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from v1circuits.errors import DataError
+from v1circuits.imaging.images import BACKGROUND, ImageSource, image_shape, load_image
+from v1circuits.runtime.threads import thread_map
+
+_CELLS = 96  # On a side of the spotlight
+_BLANK = 0.5 / 255
+#: The share of the surround that may differ from the ground, as a limb of the object does.
+_STRAY = 0.05
+#: A smaller object is framed with some of its ground, or a search would magnify the image too far.
+_LEAST_EXTENT = 1 / 3
+#: Past this share of the image, objects are taken to fill it.
+_FULL = 0.9
+#: No network scales its images to more pixels a side.
+_SIDE = 320
+_MEASURED = 50
+
+
+class Window(NamedTuple):
+    """A centre, in fractions of an image's height and width, and a size.
+
+    That is the root of the window's share of the image's area.
+    """
+
+    y: float
+    x: float
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """How objects lay in a classifier's training images.
+
+    Attributes
+    ----------
+    spotlight : ndarray, shape (y, x)
+        From 0, where every training image was blank, to 1 where objects were. It is 1 throughout
+        for photographs.
+    ground : ndarray, shape (3,)
+        The colour of the blank.
+    shapes : ndarray, shape (class, 2)
+        The median height and width of each class's images, in pixels.
+    anchored : ndarray of bool, shape (class,)
+        The classes that differ from another only by their place or size. Attention leaves them
+        where they are.
+    """
+
+    spotlight: np.ndarray
+    ground: np.ndarray
+    shapes: np.ndarray
+    anchored: np.ndarray
+
+    def __post_init__(self) -> None:
+        shapes = self.spotlight.ndim, self.ground.shape, self.shapes.shape, self.anchored.dtype
+        if shapes != (2, (3,), (self.anchored.size, 2), bool) or not (
+            self.spotlight.any() and (self.shapes >= 1).all()
+        ):
+            raise DataError("the attention's frame is damaged: copy or train the model again")
+
+    @cached_property
+    def filled(self) -> bool:
+        """Whether objects filled their images."""
+        return bool(self.spotlight.all())
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The first and last edge of the objects on each axis, in fractions of the image."""
+        return _bounds(self.spotlight > 0)
+
+    @cached_property
+    def home(self) -> Window:
+        """The window in which objects were learned."""
+        return Window(*self.bounds.mean(axis=1), float(np.diff(self.bounds).prod() ** 0.5))
+
+    @cached_property
+    def objects(self) -> np.ndarray:
+        """The height and width of each class's objects, in pixels."""
+        return self.shapes * np.diff(self.bounds).ravel()
+
+    def box(self, window: Window, code: int, shape: Sequence[int]) -> np.ndarray:
+        """Give a window a class's proportions: its top, left, height and width in an image."""
+        own = self.objects[code]
+        sides = own * window.size * (shape[0] * shape[1] / own.prod()) ** 0.5
+        return np.concatenate([np.multiply(window[:2], shape[:2]) - sides / 2, sides])
+
+    def routed(self, source: ImageSource, window: Window | None, code: int = 0) -> ImageSource:
+        """Show a window of an image as a class's training images showed their objects.
+
+        With no window, the image stays in its place. The spotlight dims only what is not blank
+        already, so an image like those of training comes back as it is.
+        """
+        if window is None and self.filled:
+            return source
+        shape = image_shape(source)
+        box = np.array([0, 0, *shape], float)
+        if window is not None:
+            box = self.box(window, code, shape)
+            box[2:] /= np.diff(self.bounds).ravel()
+            box[:2] -= self.bounds[:, 0] * box[2:]
+        shrink = min(1, _SIDE / box[2:].prod() ** 0.5)
+        picture = load_image(source, True, max(1, round(min(shape) * shrink)))
+        box *= np.tile(np.divide(picture.shape[:2], shape), 2)
+        view = cut(picture, box, None if self.filled else self.ground)
+        if self.filled:
+            return view
+        light = scaled(self.spotlight, view.shape)
+        differs = np.abs(view - self.ground).max(axis=2) > 4 * _BLANK
+        if differs[light == 0].sum() <= _STRAY * (light == 0).sum():
+            return source if window is None else view
+        return self.ground + light[..., None] * (view - self.ground)
+
+    def object_in(self, source: ImageSource, side: float) -> tuple[np.ndarray, np.ndarray]:
+        """Cut a training image's object out, at the area of a square, and give its opacity."""
+        shape = np.array(image_shape(source))
+        zoom = side / (self.home.size * shape.prod() ** 0.5)
+        picture = load_image(source, True, max(1, round(shape.min() * zoom)))
+        edges = self.bounds * np.array(picture.shape[:2])[:, None]
+        box = np.concatenate([edges[:, 0], np.diff(edges).ravel()])
+        return cut(picture, box), cut(scaled(self.spotlight, picture.shape), box)
+
+
+def learn_frame(images: Sequence[Any], codes: np.ndarray, n_jobs: int | None) -> Frame:
+    """Find the part of the field that any image used. One photograph settles that at once."""
+    shapes = [
+        np.median([image_shape(images[i]) for i in np.flatnonzero(codes == c)[:_MEASURED]], axis=0)
+        for c in range(codes.max() + 1)
+    ]
+    rest = np.array(shapes), np.zeros(len(shapes), bool)
+    filled = Frame(np.ones((1, 1), np.float32), np.full(3, BACKGROUND, np.float32), *rest)
+    power, grounds = np.zeros((_CELLS, _CELLS)), []
+    with closing(thread_map(_figure, images, n_jobs=n_jobs)) as figures:  # type: ignore[type-var]
+        for ground, figure in figures:
+            power += figure
+            grounds.append(ground)
+            if (power > 0).mean() > _FULL:
+                return filled
+    if not power.any():
+        return filled
+    # Whole where objects have half of their usual contrast, so that it fades as their edges do
+    spotlight = np.minimum(2 * np.sqrt(power / np.median(power[power > 0])), 1)
+    return Frame(spotlight.astype(np.float32), np.median(grounds, axis=0), *rest)
+
+
+def _figure(source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
+    """An image's ground, and its power on the spotlight's cells, which is 0 where it is blank."""
+    picture = load_image(source, True, min(*image_shape(source), _SIDE))
+    border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+    ground = np.median(border, axis=0)
+    contrast = np.abs(picture - ground).max(axis=2)
+    power = Image.fromarray(np.where(contrast > _BLANK, contrast**2, np.float32(0)))
+    cells = np.asarray(power.resize((_CELLS, _CELLS), Image.Resampling.BOX))
+    return ground, cells / (cells.sum() or 1)
+
+
+def _bounds(used: np.ndarray) -> np.ndarray:
+    edges = []
+    for line in used.any(axis=1), used.any(axis=0):
+        first, last = (np.flatnonzero(line)[[0, -1]] + [0, 1]) / len(line)
+        half = max(last - first, _LEAST_EXTENT) / 2
+        centre = np.clip((first + last) / 2, half, 1 - half)
+        edges.append([centre - half, centre + half])
+    return np.array(edges)
+
+
+def cut(picture: np.ndarray, box: np.ndarray, ground: np.ndarray | None = None) -> np.ndarray:
+    """The whole pixels in a box. What lies off the picture is `ground`, or else is left out."""
+    start, sides = np.rint(box[:2]).astype(int), np.maximum(np.rint(box[2:]).astype(int), 1)
+    first = np.clip(start, 0, np.subtract(picture.shape[:2], 1))
+    last = np.clip(start + sides, first + 1, picture.shape[:2])
+    part = picture[first[0] : last[0], first[1] : last[1]]
+    if ground is None:
+        return part
+    view = np.full((*sides, 3), ground, np.float32)
+    lay(view, part, 1, first - start)
+    return view
+
+
+def lay(canvas: np.ndarray, picture: np.ndarray, opacity: Any, corner: np.ndarray) -> None:
+    """Lay a picture on a canvas, which may hold only a part of it."""
+    first = np.maximum(corner, 0)
+    last = np.maximum(np.minimum(corner + picture.shape[:2], canvas.shape[:2]), first)
+    seen = tuple(map(slice, first - corner, last - corner))
+    behind = canvas[tuple(map(slice, first, last))]
+    behind += np.broadcast_to(opacity, picture.shape[:2])[seen][..., None] * (picture[seen] - behind)
+
+
+def scaled(plane: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Resize a map of weights, with no overshoot."""
+    size = shape[1], shape[0]
+    return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))

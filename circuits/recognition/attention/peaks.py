@@ -1,0 +1,86 @@
+"""Read the top-down circuit's rates as windows on the image."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from v1circuits.backends.shown import Response
+from v1circuits.core.layout import Axis
+from v1circuits.imaging.images import ImageSource
+from v1circuits.recognition.attention.cells import CELL, WINDOW
+from v1circuits.recognition.attention.frame import Window
+
+#: A window is near another within this share of its side, and this factor of its size.
+_NEAR, _ALIKE = 0.1, 1.1
+
+
+class Peak(NamedTuple):
+    window: Window
+    position: int
+
+
+class Maps:
+    """Saliency on (class, position) and priority on (position,). Each position is a window."""
+
+    def __init__(self, response: Response) -> None:
+        self.saliency, (self.priority,) = response.rates["saliency"], response.rates["priority"]
+        self.layout = response.layouts["saliency"]
+        self._side = float(np.prod(self.layout.field)) ** 0.5
+
+    @classmethod
+    def of(cls, program: Any, image: ImageSource) -> Self:
+        inputs = program.encode(image)
+        return cls(Response(program.run(inputs), program.layouts(inputs)))
+
+    @cached_property
+    def windows(self) -> np.ndarray:
+        """The `Window` of each position, on (y, x or size; position)."""
+        parts = []
+        for y, x in self.layout.sheets:
+            size = WINDOW / CELL * (y.step * x.step) ** 0.5 / self._side
+            down, across = map(_fractions, (y, x), self.layout.field)
+            parts.append(np.reshape(np.broadcast_arrays(down[:, None], across, size), (3, -1)))
+        return np.hstack(parts)
+
+    def offsets(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """How far each position is from a window, in its sides, and by what factor in size."""
+        apart = (self.windows[:2].T - window[:2]) * self.layout.field / (window.size * self._side)
+        return np.abs(apart).max(axis=1), np.exp(np.abs(np.log(self.windows[2] / window.size)))
+
+    def near(self, window: Window) -> np.ndarray:
+        """Mark the positions at a window, of which there is one at least."""
+        apart, factor = self.offsets(window)
+        alike = factor <= max(_ALIKE, factor.min() + 1e-9)
+        return alike & (apart <= max(_NEAR, apart[alike].min()))
+
+    def peaks(self, rates: np.ndarray, reach: float, factor: float) -> Iterator[Peak]:
+        """Yield the windows of the highest of some rates in turn, while any is above 0.
+
+        Each inhibits a return to those within `reach` of its side, and this factor of its size.
+        """
+        left = rates.copy()
+        while left[position := int(left.argmax())] > 0:
+            peak = Peak(self._between(rates, position), position)
+            apart, larger = self.offsets(peak.window)
+            left[(apart <= reach) & (larger <= factor)] = left[position] = 0
+            yield peak
+
+    def _between(self, rates: np.ndarray, position: int) -> Window:
+        """The top of a parabola through a cell and its neighbours, on each axis."""
+        number = int(np.searchsorted(self.layout.starts, position, "right")) - 1
+        sheet, rates = self.layout.sheets[number], self.layout.split(rates)[number]
+        y, x = divmod(position - self.layout.starts[number], sheet.x.size)
+        place = self.windows[:, position].copy()
+        for axis, (line, at) in enumerate([(rates[:, x], y), (rates[y], x)]):
+            if 0 < at < len(line) - 1:
+                before, own, after = line[at - 1 : at + 2]
+                if (bend := 2 * own - before - after) > 0:
+                    shift = np.clip((after - before) / (2 * bend), -0.5, 0.5)
+                    place[axis] += shift * sheet[axis].step / self.layout.field[axis]
+        return Window(*place.tolist())
+
+
+def _fractions(axis: Axis, pixels: int) -> np.ndarray:
+    return (axis.centres + 0.5) / pixels
