@@ -4,10 +4,8 @@ import numpy as np
 
 from v1circuits.analysis.explanation.tracing import image_layouts
 from v1circuits.backends.fast import evaluate
-from v1circuits.core.layout import Axis
 from v1circuits.imaging.images import ImageSource
-from v1circuits.imaging.profiles import Profile
-from v1circuits.imaging.resample import interpolation, resample
+from v1circuits.imaging.resample import spread
 from v1circuits.recognition.layers import find_layers
 from v1circuits.spec.circuit import Circuit
 
@@ -16,16 +14,11 @@ def top_down_saliency(
     cells: Circuit, label: str, image: ImageSource, shape: tuple[int, ...]
 ) -> np.ndarray:
     """Sum C1 over its channels (eq. 13), and average its scales."""
-
-    def spread(axis: Axis, extent: int, pixels: int) -> Profile:
-        at = (np.arange(pixels) + 0.5) * extent / pixels - 0.5
-        return interpolation(axis.size, (at - axis.origin) / axis.step)
-
     # Its prototypes read every class's channels, which a circuit tuned to one does not have.
     tuned = cells.up_to(*find_layers(cells, "C1")).tuned_to(label)
     layouts, maps = image_layouts(tuned, image), []
     for name, rates in evaluate(tuned, image, tuned.outputs).items():
         layout = layouts[name]
         for sheet, values in zip(layout.sheets, layout.split(rates.sum(axis=0)), strict=True):
-            maps.append(resample(values, *map(spread, sheet, layout.field, shape)))
+            maps.append(spread(values, sheet, layout.field, shape[:2]))
     return np.mean(maps, axis=0)

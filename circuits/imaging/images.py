@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +16,22 @@ from v1circuits.imaging.listing import files_below, folder_classes
 from v1circuits.imaging.srgb import array_in_srgb, image_in_srgb
 from v1circuits.imaging.stimulus_table import is_table, read_stimuli
 
-ImageSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image
+
+class DerivedImage(ABC):
+    """An image that is made from `source` only when it is read, and has its name."""
+
+    source: Any
+
+    @abstractmethod
+    def made(self) -> "ImageSource":
+        """Make it."""
+
+    @abstractmethod
+    def recipe(self) -> str:
+        """Say all that it depends on, beside the source."""
+
+
+ImageSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image | DerivedImage
 
 MAX_ASPECT = 100
 BACKGROUND = 0.5  # Mid grey, so that both black and white figures show on it.
@@ -92,6 +108,8 @@ def thumbnail(source: ImageSource) -> np.ndarray:
 
 def image_shape(source: ImageSource) -> tuple[int, int]:
     """Give the height and width that `load_image` would, from a file's header where it can."""
+    if isinstance(source, DerivedImage):
+        return image_shape(source.made())
     if isinstance(source, str | os.PathLike | Image.Image):
         with opened(source) as picture:
             _check_size(*picture.size, None, picture.name)
@@ -143,11 +161,14 @@ def folder_labels(source: Any, images: Sequence[Any]) -> np.ndarray | None:
 
 def image_name(image: ImageSource, index: int) -> str:
     """Name one of many images: by its path, or else by its place."""
+    image = image.source if isinstance(image, DerivedImage) else image
     return os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {index}"
 
 
 def image_digest(source: ImageSource) -> str:
     """Digest the bytes of an image's file or array, so that a changed image is never mistaken."""
+    if isinstance(source, DerivedImage):
+        return hashlib.sha256(f"{image_digest(source.source)}{source.recipe()}".encode()).hexdigest()
     if isinstance(source, str | os.PathLike):
         try:
             # `file_digest` clears a buffer first, which takes longer than a small file does.
@@ -217,6 +238,7 @@ def side_for_area(shape: tuple[int, int], square: int | None) -> int | None:
 def _load(
     source: ImageSource, colour: bool, size: int | None, scale: _Scaler, by_area: bool = False
 ) -> np.ndarray:
+    source = source.made() if isinstance(source, DerivedImage) else source
     if not isinstance(source, str | os.PathLike | Image.Image):
         size = side_for_area(image_shape(source), size) if by_area else size
         return _from_array(np.asarray(source), colour, size, scale, "the image array")

@@ -1,7 +1,8 @@
 """Resizing and blurring of float32 maps on (..., y, x)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,17 @@ def blur(x: np.ndarray, sigma: float) -> np.ndarray:
 def average(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resize by area: each new sample is the mean of what it covers."""
     return resample(x, _overlap(x.shape[-2], shape[0]), _overlap(x.shape[-1], shape[1]))
+
+
+def spread(
+    cells: np.ndarray, axes: Iterable[Any], field: Iterable[int], shape: Iterable[int]
+) -> np.ndarray:
+    """Interpolate a sheet, whose `axes` lie on a field, onto a picture of that field."""
+    profiles = []
+    for axis, extent, pixels in zip(axes, field, shape, strict=True):
+        at = (np.arange(pixels) + 0.5) * extent / pixels - 0.5
+        profiles.append(interpolation(axis.size, (at - axis.origin) / axis.step))
+    return resample(cells, *profiles)
 
 
 def with_area(shape: tuple[int, ...], pixels: int) -> tuple[int, int]:

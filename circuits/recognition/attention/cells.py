@@ -27,7 +27,8 @@ RATIO = 2**0.25
 FEATURES = "form", "surface"
 
 _C1_STEP, _PROTOTYPES, _DEPTH, _COMPONENTS = 2, 32, 16, 128
-_POOL, _WHITENING, _SURFACE = 0.6, 0.25, 1.0
+_POOL, _WHITENING, _SURFACE = 0.6, 0.25, 0.5
+#: The share of priority that is for an object of any class
 _ANY = 0.6
 
 

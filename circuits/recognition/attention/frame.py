@@ -1,10 +1,11 @@
 """Where objects lay in the training images, and the routing of any window to that place."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -53,19 +54,41 @@ class Frame:
     anchored : ndarray of bool, shape (class,)
         The classes that differ from another only by their place or size. Attention leaves them
         where they are.
+    lead : float
+        How far the readout's score for the right class usually is above the next, held out.
     """
 
     spotlight: np.ndarray
     ground: np.ndarray
     shapes: np.ndarray
     anchored: np.ndarray
+    lead: float = 1.0
 
-    def __post_init__(self) -> None:
-        shapes = self.spotlight.ndim, self.ground.shape, self.shapes.shape, self.anchored.dtype
-        if shapes != (2, (3,), (self.anchored.size, 2), bool) or not (
-            self.spotlight.any() and (self.shapes >= 1).all()
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Give what a model's archive holds of it."""
+        return {f"frame_{f.name}": np.asarray(getattr(self, f.name)) for f in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, members: Mapping[str, np.ndarray]) -> Self | None:
+        """Read what `arrays` gave, if the archive has that."""
+        own = [members.get(f"frame_{f.name}") for f in fields(cls)]
+        if all(array is None for array in own):
+            return None
+        spotlight, ground, shapes, anchored, lead = (np.asarray(array) for array in own)
+        numbers = spotlight, ground, shapes, lead
+        if not (
+            all(array.dtype.kind == "f" and np.isfinite(array).all() for array in numbers)
+            and (spotlight.ndim, ground.shape, lead.shape, anchored.dtype) == (2, (3,), (), bool)
+            and shapes.shape == (*anchored.shape, 2)
+            and min(spotlight.max(initial=0), shapes.min(initial=1), lead) > 0
         ):
-            raise DataError("the attention's frame is damaged: copy or train the model again")
+            raise DataError("it is damaged (its attention is incomplete): copy or train it again")
+        return cls(spotlight, ground, shapes, anchored, float(lead))
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that routing depends on."""
+        return hashlib.sha256(b"".join(a.tobytes() for a in self.arrays().values())).hexdigest()
 
     @cached_property
     def filled(self) -> bool:
@@ -80,7 +103,7 @@ class Frame:
     @cached_property
     def home(self) -> Window:
         """The window in which objects were learned."""
-        return Window(*self.bounds.mean(axis=1), float(np.diff(self.bounds).prod() ** 0.5))
+        return Window(*self.bounds.mean(axis=1).tolist(), float(np.diff(self.bounds).prod() ** 0.5))
 
     @cached_property
     def objects(self) -> np.ndarray:
@@ -108,11 +131,15 @@ class Frame:
             box[2:] /= np.diff(self.bounds).ravel()
             box[:2] -= self.bounds[:, 0] * box[2:]
         shrink = min(1, _SIDE / box[2:].prod() ** 0.5)
-        picture = load_image(source, True, max(1, round(min(shape) * shrink)))
-        box *= np.tile(np.divide(picture.shape[:2], shape), 2)
-        view = cut(picture, box, None if self.filled else self.ground)
+        # An array is cut first, since this may be one of many windows on a large one.
+        whole = source if isinstance(source, np.ndarray) else load_image(source, True)
+        part = cut(whole, box)
+        part = load_image(part, True, max(1, round(min(part.shape[:2]) * shrink)))
         if self.filled:
-            return view
+            return part
+        start, sides = _pixels(box * shrink)
+        view = np.full((*sides, 3), self.ground, np.float32)
+        lay(view, part, 1, np.maximum(-start, 0))
         light = scaled(self.spotlight, view.shape)
         differs = np.abs(view - self.ground).max(axis=2) > 4 * _BLANK
         if differs[light == 0].sum() <= _STRAY * (light == 0).sum():
@@ -172,17 +199,16 @@ def _bounds(used: np.ndarray) -> np.ndarray:
     return np.array(edges)
 
 
-def cut(picture: np.ndarray, box: np.ndarray, ground: np.ndarray | None = None) -> np.ndarray:
-    """The whole pixels in a box. What lies off the picture is `ground`, or else is left out."""
-    start, sides = np.rint(box[:2]).astype(int), np.maximum(np.rint(box[2:]).astype(int), 1)
+def _pixels(box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.rint(box[:2]).astype(int), np.maximum(np.rint(box[2:]).astype(int), 1)
+
+
+def cut(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The whole pixels of a picture that lie in a box."""
+    start, sides = _pixels(box)
     first = np.clip(start, 0, np.subtract(picture.shape[:2], 1))
     last = np.clip(start + sides, first + 1, picture.shape[:2])
-    part = picture[first[0] : last[0], first[1] : last[1]]
-    if ground is None:
-        return part
-    view = np.full((*sides, 3), ground, np.float32)
-    lay(view, part, 1, first - start)
-    return view
+    return picture[first[0] : last[0], first[1] : last[1]]
 
 
 def lay(canvas: np.ndarray, picture: np.ndarray, opacity: Any, corner: np.ndarray) -> None:

@@ -11,9 +11,11 @@ import numpy as np
 from v1circuits.backends.fast import Program
 from v1circuits.imaging.images import image_shape, load_image
 from v1circuits.learning.algebra import Algebra
+from v1circuits.learning.strengths import HeldOut
 from v1circuits.recognition.attention import cells
 from v1circuits.recognition.attention.frame import Frame, learn_frame
 from v1circuits.recognition.attention.lessons import NULL, Lesson, Lessons
+from v1circuits.recognition.attention.locating import leads
 from v1circuits.recognition.attention.peaks import Maps
 from v1circuits.runtime.threads import limit_blas, thread_map
 from v1circuits.spec.circuit import Circuit
@@ -23,18 +25,23 @@ _OBJECTS = 3_100
 #: With fewer objects than this, each is shown on up to three grounds.
 _VIEWS = 900
 _NULLS, _WINDOWS, _SAMPLED = 3_000, 20, 16
-_STRENGTH = 0.5
+_STRENGTH = 1.5
 #: A template that tells new objects from the null by less is not magnified to make up for it.
-_LEAST_CONTRAST = 0.15
+_LEAST_CONTRAST, _LEAST_LEAD = 0.15, 0.2
 #: Sizes that a search tries, as multiples of the learned one, and the least pixels a side
 _SMALLEST, _LARGEST, _LEAST_PIXELS = 0.5, 1.42, 32
 _MOST_WINDOWS = 4.2  # Across an image
 
 
 def learn_attention(
-    images: Sequence[Any], codes: np.ndarray, seed: Any, n_jobs: int | None, progress: bool
+    images: Sequence[Any],
+    codes: np.ndarray,
+    held_out: HeldOut,
+    seed: Any,
+    n_jobs: int | None,
+    progress: bool,
 ) -> tuple[Circuit, Frame]:
-    """Give the top-down circuit and the frame, for images and the numbers of their classes."""
+    """From images, the numbers of their classes, and the readout's held-out scores."""
     frame, rng = learn_frame(images, codes, n_jobs), np.random.default_rng(seed)
     members = [rng.permutation(np.flatnonzero(codes == code)) for code in range(codes.max() + 1)]
     chosen = np.concatenate([own[: max(2, _OBJECTS // len(members))] for own in members])
@@ -61,7 +68,8 @@ def learn_attention(
     templates = weights.T.reshape(len(bias), -1, *lessons.cells)
     circuit = cells.searching(cells.with_templates(circuit, templates, bias), *_sizes(frame))
     anchored = _anchored(circuit, frame, [[images[i] for i in own[:2]] for own in members], n_jobs)
-    return circuit, replace(frame, anchored=anchored)
+    own = leads(held_out.scores)[np.arange(len(held_out.codes)), held_out.codes]
+    return circuit, replace(frame, anchored=anchored, lead=max(float(np.median(own)), _LEAST_LEAD))
 
 
 def _has_colour(image: Any) -> bool:

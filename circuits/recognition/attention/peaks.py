@@ -14,6 +14,7 @@ from v1circuits.recognition.attention.frame import Window
 
 #: A window is near another within this share of its side, and this factor of its size.
 _NEAR, _ALIKE = 0.1, 1.1
+_INHIBITED, _INHIBITED_SIZES = 0.25, 1.3
 
 
 class Peak(NamedTuple):
@@ -44,28 +45,25 @@ class Maps:
             parts.append(np.reshape(np.broadcast_arrays(down[:, None], across, size), (3, -1)))
         return np.hstack(parts)
 
-    def offsets(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """How far each position is from a window, in its sides, and by what factor in size."""
-        apart = (self.windows[:2].T - window[:2]) * self.layout.field / (window.size * self._side)
-        return np.abs(apart).max(axis=1), np.exp(np.abs(np.log(self.windows[2] / window.size)))
-
     def near(self, window: Window) -> np.ndarray:
         """Mark the positions at a window, of which there is one at least."""
-        apart, factor = self.offsets(window)
+        apart, factor = self._offsets(window, self.windows)
         alike = factor <= max(_ALIKE, factor.min() + 1e-9)
         return alike & (apart <= max(_NEAR, apart[alike].min()))
 
-    def peaks(self, rates: np.ndarray, reach: float, factor: float) -> Iterator[Peak]:
-        """Yield the windows of the highest of some rates in turn, while any is above 0.
+    def peaks(self, rates: np.ndarray, floor: float) -> Iterator[Peak]:
+        """Yield the windows of the highest rates above a floor. Each inhibits those about it."""
+        left = np.flatnonzero(rates > floor)
+        left = left[np.argsort(-rates[left], kind="stable")]
+        while len(left):
+            yield (peak := Peak(self._between(rates, left[0]), int(left[0])))
+            apart, factor = self._offsets(peak.window, self.windows[:, left[1:]])
+            left = left[1:][(apart > _INHIBITED) | (factor > _INHIBITED_SIZES)]
 
-        Each inhibits a return to those within `reach` of its side, and this factor of its size.
-        """
-        left = rates.copy()
-        while left[position := int(left.argmax())] > 0:
-            peak = Peak(self._between(rates, position), position)
-            apart, larger = self.offsets(peak.window)
-            left[(apart <= reach) & (larger <= factor)] = left[position] = 0
-            yield peak
+    def _offsets(self, window: Window, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far some windows are from one, in its sides, and by what factor in size."""
+        apart = (others[:2].T - window[:2]) * self.layout.field / (window.size * self._side)
+        return np.abs(apart).max(axis=1), np.exp(np.abs(np.log(others[2] / window.size)))
 
     def _between(self, rates: np.ndarray, position: int) -> Window:
         """The top of a parabola through a cell and its neighbours, on each axis."""

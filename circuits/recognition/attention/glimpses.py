@@ -1,0 +1,103 @@
+"""Classify an image by the best of a few glimpses, at the places that top-down saliency picks."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from v1circuits.backends.devices import Device
+from v1circuits.backends.shown import Response
+from v1circuits.errors import V1CircuitsError
+from v1circuits.imaging.images import DerivedImage, ImageSource
+from v1circuits.learning.gauge import MEASURES, Gauge
+from v1circuits.learning.readout import Readout
+from v1circuits.recognition.attention.frame import Frame, Window
+from v1circuits.recognition.attention.peaks import Maps
+from v1circuits.recognition.extraction import gather
+from v1circuits.recognition.layers import Blocks, LayerReader
+from v1circuits.recognition.sharing import Work
+from v1circuits.runtime.checkpoints import resumable
+from v1circuits.spec.circuit import Circuit
+
+#: Besides the one at home
+GLIMPSES = 3
+#: A window gets a glimpse if its priority is this far above home's, and within this of the best.
+_ABOVE, _WITHIN = 0.1, 0.25
+#: What a glimpse's priority counts for beside its score, and what home is given
+_PRIORITY, _HOME = 1.0, 0.2
+
+
+class Routed(DerivedImage):
+    """A window of an image, in the frame of a class's training images. No window is home."""
+
+    def __init__(
+        self, frame: Frame, source: ImageSource, window: Window | None = None, code: int = 0
+    ) -> None:
+        self.frame, self.source, self.window, self.code = frame, source, window, code
+
+    def made(self) -> ImageSource:
+        return self.frame.routed(self.source, self.window, self.code)
+
+    def recipe(self) -> str:
+        return f"{self.frame.digest} {self.window} {self.code}"
+
+
+class _Chooser(LayerReader):
+    """An image's row has a window, its class and its priority above home's, for each glimpse."""
+
+    def __init__(self, cells: Circuit, frame: Frame, device: Device) -> None:
+        super().__init__(cells, grid="native", device=device)
+        self.home = frame.home
+
+    def row(self, response: Response) -> tuple[np.ndarray, Blocks]:
+        maps, chosen = Maps(response), np.zeros((GLIMPSES, 5), np.float32)
+        at_home = maps.priority[maps.near(self.home)].max()
+        floor = max(at_home + _ABOVE, maps.priority.max() - _WITHIN)
+        for k, (window, position) in enumerate(islice(maps.peaks(maps.priority, floor), GLIMPSES)):
+            chosen[k] = *window, maps.saliency[:, position].argmax(), maps.priority[position] - at_home
+        # Checkpoints are keyed by this, and so by where home is.
+        return chosen.ravel(), [(repr(self.home), 0, *chosen.shape, 1)]
+
+
+def attended(
+    reader: LayerReader,
+    readout: Readout,
+    cells: Circuit,
+    frame: Frame,
+    images: Sequence[Any],
+    work: Work,
+    on_error: Callable[[int, V1CircuitsError], None] | None = None,
+) -> tuple[np.ndarray, list[Any]]:
+    """Give the readout's row for each image's best glimpse, and those glimpses."""
+    count = len(readout.classes)
+    with resumable():
+        whole = None
+        seen: list[Any] = list(images)
+        if not frame.filled:
+            seen = [Routed(frame, image) for image in images]
+        rows = gather(reader, seen, work, readout, on_error=on_error)
+        usable = np.flatnonzero(np.isfinite(rows[:, 0]))
+        if isinstance(readout, Gauge):
+            # Noise or a grating under the spotlight would pass for an object.
+            whole = rows[usable, -MEASURES:-1]
+            if not frame.filled:
+                whole = gather(reader, [images[i] for i in usable], work, readout)[:, -MEASURES:-1]
+
+        merit = rows[:, :count].max(axis=1) + _HOME
+        free = usable[~frame.anchored[rows[usable, :count].argmax(axis=1)]]
+        if len(free):
+            chosen = gather(_Chooser(cells, frame, work.device), [images[i] for i in free], work)
+            glimpses = [
+                (index, Routed(frame, images[index], Window(y, x, size), int(code)), above)
+                for index, own in zip(free, chosen.reshape(len(free), -1, 5).tolist(), strict=True)
+                for y, x, size, code, above in own
+                if size
+            ]
+            found = gather(reader, [g[1] for g in glimpses], work, readout) if glimpses else []
+            for (index, glimpse, above), row in zip(glimpses, found, strict=True):
+                if (own := row[:count].max() + _PRIORITY * above) > merit[index]:
+                    merit[index], rows[index], seen[index] = own, row, glimpse
+        if whole is not None:
+            rows[usable, -MEASURES:-1] = whole
+    return rows, seen
