@@ -9,6 +9,7 @@ from v1circuits.analysis.explanation.matches import Match, best_matches
 from v1circuits.analysis.explanation.top_down import top_down_saliency
 from v1circuits.errors import DataError, unknown
 from v1circuits.imaging.images import ImageSource, load_image
+from v1circuits.imaging.resample import resize
 from v1circuits.recognition.classifier import Classifier
 from v1circuits.recognition.layers import LayerReader
 
@@ -22,7 +23,7 @@ class Explanation:
     Attributes
     ----------
     picture : ndarray (y, x, RGB)
-        The image, scaled for display.
+        The image, or the glimpse of it that was classified, scaled for display.
     label : str
         The class.
     scores : dict of str to float
@@ -30,7 +31,7 @@ class Explanation:
     saliency : ndarray (y, x) or None
         The top-down saliency for `label`, at the picture's size. None if the model carries none.
     uses_saliency : bool
-        Whether the scores were computed from those cells.
+        Whether those cells played a part in the scores.
     matches : list of Match
         The prototypes that added most to the score, the strongest first.
     """
@@ -65,6 +66,8 @@ def explain(
         The scores, the saliency and the matches.
     """
     circuit, readout = classifier.circuit, classifier.readout
+    # All that is shown is of the glimpse, since the scores are.
+    image = classifier.glimpse(image).picture if classifier.attends else image
     row, blocks = LayerReader(circuit)(image)
     names = [str(name) for name in readout.classes]
     scores = readout.scores(row[None])[0]
@@ -74,7 +77,10 @@ def explain(
 
     picture = load_image(image, colour=True, size=_SHOWN_SIDE)
     cells = circuit if circuit.classes else classifier.attention
-    saliency = None if cells is None else top_down_saliency(cells, label, image, picture.shape)
+    if cells is None or cells.classes:
+        saliency = cells and top_down_saliency(cells, label, image, picture.shape)
+    else:
+        saliency = resize(classifier.saliency(image, label), picture.shape)
     matches = best_matches(
         circuit,
         image,
@@ -83,4 +89,6 @@ def explain(
         top,
     )
     by_class = dict(zip(names, scores.tolist(), strict=True))
-    return Explanation(picture, label, by_class, saliency, bool(circuit.classes), matches)
+    return Explanation(
+        picture, label, by_class, saliency, bool(circuit.classes) or classifier.attends, matches
+    )

@@ -145,6 +145,14 @@ def find_images(source: Any) -> list[Any]:
     return found
 
 
+def one_image(source: Any) -> Any:
+    """Give the image that `source` is, and refuse a folder or a stack of several."""
+    first, *others = find_images(source)
+    if others:
+        raise ImageError(f"this takes one image at a time, and was given {len(others) + 1}")
+    return first
+
+
 def given_folder(source: Any) -> Path | None:
     """Give the path that `source` is, alone or as the only item of a list."""
     if isinstance(source, list | tuple) and len(source) == 1:
@@ -168,7 +176,9 @@ def image_name(image: ImageSource, index: int) -> str:
 def image_digest(source: ImageSource) -> str:
     """Digest the bytes of an image's file or array, so that a changed image is never mistaken."""
     if isinstance(source, DerivedImage):
-        return hashlib.sha256(f"{image_digest(source.source)}{source.recipe()}".encode()).hexdigest()
+        return hashlib.sha256(
+            f"{image_digest(source.source)}{source.recipe()}".encode()
+        ).hexdigest()
     if isinstance(source, str | os.PathLike):
         try:
             # `file_digest` clears a buffer first, which takes longer than a small file does.
@@ -196,7 +206,7 @@ def _expand(source: Any) -> Iterator[Any]:
             yield source if isinstance(source, ImagePath) else path
         else:
             raise ImageError(f"{path}: no such file or folder")
-    elif isinstance(source, Image.Image):
+    elif isinstance(source, Image.Image | DerivedImage):
         yield source
     elif hasattr(source, "__array__"):
         array = np.asarray(source)

@@ -45,7 +45,9 @@ def first_layers(colour: bool, pictures: Sequence[Any], seed: Any, n_jobs: int |
     wiring.add("drive", "maximum(x, -is_edge * x)", x=drive, is_edge=np.repeat([1.0, 0.0], 8))
     c1 = add_c1(wiring, "contour", add_s1(wiring, "contour", "drive"), _C1_STEP)
     partners = (*opposite(8), *opposite(4, 8), *opposite(4, 12))
-    rule = LearnPathways((Pathway("contour", c1, partners, depth=_DEPTH, contrast=0.5),), _PROTOTYPES)
+    rule = LearnPathways(
+        (Pathway("contour", c1, partners, depth=_DEPTH, contrast=0.5),), _PROTOTYPES
+    )
     fitted = fit(wiring.circuit(learning=rule), pictures, seed=seed, n_jobs=n_jobs)
 
     wiring, step = Wiring("top-down", fitted.up_to("contour_s2")), CELL // _C1_STEP

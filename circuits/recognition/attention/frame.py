@@ -110,6 +110,11 @@ class Frame:
         """The height and width of each class's objects, in pixels."""
         return self.shapes * np.diff(self.bounds).ravel()
 
+    def home_box(self, shape: Sequence[int]) -> np.ndarray:
+        """The top, left, height and width of home in an image."""
+        edges = self.bounds * np.array(shape[:2])[:, None]
+        return np.concatenate([edges[:, 0], np.diff(edges).ravel()])
+
     def box(self, window: Window, code: int, shape: Sequence[int]) -> np.ndarray:
         """Give a window a class's proportions: its top, left, height and width in an image."""
         own = self.objects[code]
@@ -151,8 +156,7 @@ class Frame:
         shape = np.array(image_shape(source))
         zoom = side / (self.home.size * shape.prod() ** 0.5)
         picture = load_image(source, True, max(1, round(shape.min() * zoom)))
-        edges = self.bounds * np.array(picture.shape[:2])[:, None]
-        box = np.concatenate([edges[:, 0], np.diff(edges).ravel()])
+        box = self.home_box(picture.shape)
         return cut(picture, box), cut(scaled(self.spotlight, picture.shape), box)
 
 
@@ -217,7 +221,9 @@ def lay(canvas: np.ndarray, picture: np.ndarray, opacity: Any, corner: np.ndarra
     last = np.maximum(np.minimum(corner + picture.shape[:2], canvas.shape[:2]), first)
     seen = tuple(map(slice, first - corner, last - corner))
     behind = canvas[tuple(map(slice, first, last))]
-    behind += np.broadcast_to(opacity, picture.shape[:2])[seen][..., None] * (picture[seen] - behind)
+    behind += np.broadcast_to(opacity, picture.shape[:2])[seen][..., None] * (
+        picture[seen] - behind
+    )
 
 
 def scaled(plane: np.ndarray, shape: Sequence[int]) -> np.ndarray:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from v1circuits.backends.devices import Device
 from v1circuits.backends.shown import Response
 from v1circuits.errors import V1CircuitsError
-from v1circuits.imaging.images import DerivedImage, ImageSource
-from v1circuits.learning.gauge import MEASURES, Gauge
+from v1circuits.imaging.images import DerivedImage, ImageSource, image_shape, load_image
 from v1circuits.learning.readout import Readout
 from v1circuits.recognition.attention.frame import Frame, Window
 from v1circuits.recognition.attention.peaks import Maps
@@ -26,6 +25,27 @@ GLIMPSES = 3
 _ABOVE, _WITHIN = 0.1, 0.25
 #: What a glimpse's priority counts for beside its score, and what home is given
 _PRIORITY, _HOME = 1.0, 0.2
+
+
+class Glimpse(NamedTuple):
+    """What a classifier that attends looked at.
+
+    Attributes
+    ----------
+    picture : ndarray, shape (y, x, RGB)
+        The view that was classified: the object, moved to where those of training lay.
+    top, left, height, width : float
+        Where that object is, in the pixels of the image.
+    shifted : bool
+        Whether attention left the place and size at which objects were learned.
+    """
+
+    picture: np.ndarray
+    top: float
+    left: float
+    height: float
+    width: float
+    shifted: bool
 
 
 class Routed(DerivedImage):
@@ -55,7 +75,11 @@ class _Chooser(LayerReader):
         at_home = maps.priority[maps.near(self.home)].max()
         floor = max(at_home + _ABOVE, maps.priority.max() - _WITHIN)
         for k, (window, position) in enumerate(islice(maps.peaks(maps.priority, floor), GLIMPSES)):
-            chosen[k] = *window, maps.saliency[:, position].argmax(), maps.priority[position] - at_home
+            chosen[k] = (
+                *window,
+                maps.saliency[:, position].argmax(),
+                maps.priority[position] - at_home,
+            )
         # Checkpoints are keyed by this, and so by where home is.
         return chosen.ravel(), [(repr(self.home), 0, *chosen.shape, 1)]
 
@@ -72,17 +96,11 @@ def attended(
     """Give the readout's row for each image's best glimpse, and those glimpses."""
     count = len(readout.classes)
     with resumable():
-        whole = None
         seen: list[Any] = list(images)
         if not frame.filled:
             seen = [Routed(frame, image) for image in images]
         rows = gather(reader, seen, work, readout, on_error=on_error)
         usable = np.flatnonzero(np.isfinite(rows[:, 0]))
-        if isinstance(readout, Gauge):
-            # Noise or a grating under the spotlight would pass for an object.
-            whole = rows[usable, -MEASURES:-1]
-            if not frame.filled:
-                whole = gather(reader, [images[i] for i in usable], work, readout)[:, -MEASURES:-1]
 
         merit = rows[:, :count].max(axis=1) + _HOME
         free = usable[~frame.anchored[rows[usable, :count].argmax(axis=1)]]
@@ -98,6 +116,12 @@ def attended(
             for (index, glimpse, above), row in zip(glimpses, found, strict=True):
                 if (own := row[:count].max() + _PRIORITY * above) > merit[index]:
                     merit[index], rows[index], seen[index] = own, row, glimpse
-        if whole is not None:
-            rows[usable, -MEASURES:-1] = whole
     return rows, seen
+
+
+def described(seen: Any, frame: Frame) -> Glimpse:
+    """From one of the glimpses that `attended` gives."""
+    own = seen if isinstance(seen, Routed) else Routed(frame, seen)
+    shape = image_shape(own.source)
+    box = frame.home_box(shape) if own.window is None else frame.box(own.window, own.code, shape)
+    return Glimpse(load_image(own, colour=True), *box.tolist(), own.window is not None)

@@ -11,7 +11,7 @@ import numpy as np
 from v1circuits.backends.fast import Program
 from v1circuits.imaging.images import image_shape, load_image
 from v1circuits.learning.algebra import Algebra
-from v1circuits.learning.strengths import HeldOut
+from v1circuits.learning.readout import Readout
 from v1circuits.recognition.attention import cells
 from v1circuits.recognition.attention.frame import Frame, learn_frame
 from v1circuits.recognition.attention.lessons import NULL, Lesson, Lessons
@@ -36,12 +36,12 @@ _MOST_WINDOWS = 4.2  # Across an image
 def learn_attention(
     images: Sequence[Any],
     codes: np.ndarray,
-    held_out: HeldOut,
+    readout: Readout,
     seed: Any,
     n_jobs: int | None,
     progress: bool,
 ) -> tuple[Circuit, Frame]:
-    """From images, the numbers of their classes, and the readout's held-out scores."""
+    """From images, the numbers of their classes, and a readout that has just been fitted."""
     frame, rng = learn_frame(images, codes, n_jobs), np.random.default_rng(seed)
     members = [rng.permutation(np.flatnonzero(codes == code)) for code in range(codes.max() + 1)]
     chosen = np.concatenate([own[: max(2, _OBJECTS // len(members))] for own in members])
@@ -68,6 +68,8 @@ def learn_attention(
     templates = weights.T.reshape(len(bias), -1, *lessons.cells)
     circuit = cells.searching(cells.with_templates(circuit, templates, bias), *_sizes(frame))
     anchored = _anchored(circuit, frame, [[images[i] for i in own[:2]] for own in members], n_jobs)
+    held_out = readout.held_out
+    assert held_out is not None
     own = leads(held_out.scores)[np.arange(len(held_out.codes)), held_out.codes]
     return circuit, replace(frame, anchored=anchored, lead=max(float(np.median(own)), _LEAST_LEAD))
 
@@ -83,7 +85,9 @@ def _windows(
     responses = program(picture)
     rates = np.vstack([responses[name] for name in cells.FEATURES])
     sheet = rates.reshape(len(rates), picture.shape[0] // cells.CELL + 1, -1)
-    return np.array([sheet[:, y : y + sides[0], x : x + sides[1]].ravel() for y, x in corners]), code
+    return np.array(
+        [sheet[:, y : y + sides[0], x : x + sides[1]].ravel() for y, x in corners]
+    ), code
 
 
 def _templates(rows: np.ndarray, codes: np.ndarray, views: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +109,9 @@ def _templates(rows: np.ndarray, codes: np.ndarray, views: int) -> tuple[np.ndar
 
     count = np.count_nonzero(codes != NULL)
     runs = inverse.T[:count].reshape(-1, views, len(rows))
-    missed = np.linalg.solve(runs @ runs.swapaxes(1, 2), duals[:count].reshape(len(runs), views, -1))
+    missed = np.linalg.solve(
+        runs @ runs.swapaxes(1, 2), duals[:count].reshape(len(runs), views, -1)
+    )
     held_out = centred[:count] - missed.reshape(count, -1) - null
     own = (held_out * targets[:count]).sum(axis=0) / targets.sum(axis=0)
     # Half shared, or the noise of a class that is hard to tell would outshine the others.
@@ -131,7 +137,10 @@ def _anchored(
 
     def mistaken(job: tuple[int, Any]) -> np.ndarray:
         code, maps = job[0], Maps.of(program, job[1])
-        home, anywhere = maps.saliency[:, maps.near(frame.home)].max(axis=1), maps.saliency.max(axis=1)
+        home, anywhere = (
+            maps.saliency[:, maps.near(frame.home)].max(axis=1),
+            maps.saliency.max(axis=1),
+        )
         return (anywhere > 0.7 * home[code]) & (anywhere - home > 0.3 * home[code])
 
     jobs = [(code, image) for code, own in enumerate(examples) for image in own]

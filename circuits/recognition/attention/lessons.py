@@ -45,7 +45,7 @@ class Lessons:
         return Lesson(picture, np.ones((1, 2), int), self.codes[index])
 
     def of_null(self, turn: int, windows: int) -> Lesson:
-        """In turn: an object missed, one of the wrong size, a photograph, and no object in a frame."""
+        """In turn: an object missed, one of the wrong size, a photograph, and a crop of that."""
         rng = np.random.default_rng([*self.seed, 1, turn])
         cells = 2 * self.cells + 1
         corners = np.indices(self.cells + 2).reshape(2, -1).T
@@ -63,7 +63,9 @@ class Lessons:
             opacity = self.frame.object_in(image, WINDOW)[1]
             picture = self._shown(_photograph(opacity.shape, rng), opacity, cells, rng)
         # The window in the middle comes first, since it is the likeliest to be mistaken.
-        order = np.lexsort((rng.random(len(corners)), (corners != (self.cells + 1) // 2).any(axis=1)))
+        order = np.lexsort(
+            (rng.random(len(corners)), (corners != (self.cells + 1) // 2).any(axis=1))
+        )
         return Lesson(picture, corners[order[:windows]], NULL)
 
     def blank(self) -> Lesson:

@@ -56,8 +56,8 @@ class Box(NamedTuple):
 
 def search(
     cells: Circuit, frame: Frame, image: ImageSource, code: int | None, sizes: Sizes
-) -> tuple[Maps, np.ndarray]:
-    """Run the top-down circuit once, and give the picture as it saw it."""
+) -> Maps:
+    """Run the top-down circuit once, over every place and size."""
     shape = image_shape(image)
     side = (shape[0] * shape[1]) ** 0.5
     learned = frame.objects.prod(axis=1) ** 0.5
@@ -73,16 +73,16 @@ def search(
     if (side * WINDOW / least) ** 2 > MAX_PIXELS:
         fewest = side * WINDOW / MAX_PIXELS**0.5 / learned.min()
         raise LimitError(
-            f"{image_name(image, 0)} is {shape[1]}×{shape[0]} pixels, and a search of it for objects "
-            f"of {least:.0f} passes the limit of {MAX_PIXELS**0.5 / WINDOW:.0f} objects a side: "
-            f"give sizes from {np.ceil(100 * fewest) / 100:g} up, or cut the picture into parts"
+            f"{image_name(image, 0)} is {shape[1]}×{shape[0]} pixels, and a search of it for "
+            f"objects of {least:.0f} passes the limit of {MAX_PIXELS**0.5 / WINDOW:.0f} of them a "
+            f"side: give sizes from {np.ceil(100 * fewest) / 100:g} up, or cut it into parts"
         )
     scales = int(np.ceil(np.log(most / least) / np.log(RATIO) - 0.25)) + 1
     picture = load_image(image, True, max(1, round(min(shape) * WINDOW / least)))
     # The last sheet keeps a pixel.
     scales = min(scales, int(np.log(min(picture.shape[:2])) / np.log(RATIO)) + 1)
     program = recent_program(searching(cells, None, scales), cells.outputs)
-    return Maps.of(program, picture), picture
+    return Maps.of(program, picture)
 
 
 def saliency_map(maps: Maps, code: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -111,7 +111,9 @@ def find_boxes(
     # The most salient is always asked about, so that a low threshold gives a box.
     peaks = list(maps.peaks(rates, min(_CANDIDATE, 0.999 * float(rates.max()))))
     codes = [maps.saliency[:, at].argmax() if code is None else code for _, at in peaks]
-    places = [frame.box(peak.window, c, picture.shape) for peak, c in zip(peaks, codes, strict=True)]
+    places = [
+        frame.box(peak.window, c, picture.shape) for peak, c in zip(peaks, codes, strict=True)
+    ]
     asked = _apart(places, _SAME, np.inf)
 
     def glimpse(k: int) -> np.ndarray:
