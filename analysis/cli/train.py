@@ -14,6 +14,8 @@ from v1circuits.analysis.cli.options import (
     work_options,
 )
 
+_FOLDS, _MOST_FOLDED = 5, 10_000
+
 
 @click.command()
 @click.argument("data", type=Path)
@@ -22,11 +24,10 @@ from v1circuits.analysis.cli.options import (
 @readout_option
 @click.option(
     "--folds",
-    default=5,
-    show_default=True,
     type=click.IntRange(0),
     metavar="N",
-    help="Of cross-validation, which trains once more for each. 0 skips it.",
+    help=f"Of cross-validation, which trains once more for each. 0 skips it. By default {_FOLDS}, "
+    f"or 0 past {_MOST_FOLDED:,} images.",
 )
 @table_options
 @work_options
@@ -36,7 +37,7 @@ def command(
     model: str,
     n_prototypes: int | None,
     c2: str | None,
-    folds: int,
+    folds: int | None,
     sheet: str | None,
     encoding: str | None,
     overwrite: bool,
@@ -65,6 +66,9 @@ def command(
     circuit = configured(model, n_prototypes, c2)
     dataset = load_dataset(opened(data, sheet, encoding))
     groups = 0 if dataset.groups is None else len(set(dataset.groups))
+    skipped = folds is None and len(dataset.images) > _MOST_FOLDED
+    if folds is None:
+        folds = 0 if skipped else _FOLDS
     folds = min(folds, groups) if groups > 1 else folds
     with resumable():
         score = cross_validate(circuit, dataset, folds, **options) if folds else None
@@ -80,4 +84,6 @@ def command(
             f"\nCross-validated accuracy: {score.accuracy:.1f}% (the mean over classes, {folds} "
             f"folds{kept}; chance is {100 / len(dataset.classes):.1f}%)"
         )
+    if skipped:
+        click.echo(f"So many images are not cross-validated unless you ask: give --folds {_FOLDS}")
     click.echo(f"Wrote {out}: {len(dataset.classes)} classes, from {len(labels)} images")

@@ -13,7 +13,7 @@ from v1circuits.backends.devices import Device, identity_of
 from v1circuits.errors import DataError, unknown
 from v1circuits.imaging.images import ImageSource, find_images, image_shape, one_image
 from v1circuits.learning.groups import validation_keys
-from v1circuits.learning.readout import Readout, check_readout, fit_readout
+from v1circuits.learning.readout import Readout, check_readout
 from v1circuits.models import storage
 from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.attention.glimpses import Glimpse, attended, described
@@ -30,13 +30,13 @@ from v1circuits.recognition.doubt import Doubt, checked_rate, required
 from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.holding_out import learn_doubt
 from v1circuits.recognition.layers import LayerReader
+from v1circuits.recognition.readouts import learn_readout
 from v1circuits.recognition.settings import configured
 from v1circuits.recognition.sharing import Work
 from v1circuits.recognition.training import learn, training_set
 from v1circuits.runtime.checkpoints import resumable
 from v1circuits.runtime.digests import stamp
 from v1circuits.runtime.files import PathLike
-from v1circuits.runtime.threads import limit_blas
 from v1circuits.spec.circuit import Circuit
 
 _ARRAYS = ("classes", "mean", "gain", "weights", "bias")
@@ -379,35 +379,21 @@ def train(
     asked = circuit.replace(readout=readout, strength=None)
     with resumable():
         fitted = learn(asked, data, seed, n_jobs, progress, device)
-        check_readout(
-            readout, len(data.images), len(LayerReader(fitted, device=device)(data.images[0])[0])
-        )
-        rows = extract(
-            fitted,
-            data.images,
-            device=device,
-            n_jobs=n_jobs,
-            scheduler=scheduler,
-            progress=progress,
-        )
         # Copies of one image must not vouch for each other when the strength is chosen.
         keys = validation_keys(data.digests, data.groups, data.labels)
-        with limit_blas(n_jobs):
-            weights = fit_readout(
-                rows,
-                data.labels,
-                readout,
-                standardize=fitted.standardize,
-                strength=fitted.strength,
-                groups=keys,
-                device=device,
-            )
-        work = {"device": device, "n_jobs": n_jobs, "scheduler": scheduler, "progress": progress}
+        work: dict[str, Any] = {
+            "device": device,
+            "n_jobs": n_jobs,
+            "scheduler": scheduler,
+            "progress": progress,
+        }
+        weights, rows = learn_readout(fitted, data.images, data.labels, keys, **work)
         doubt = (
             learn_doubt(asked, fitted, weights, rows, data, keys, seed, **work)
             if calibrate
             else None
         )
+        del rows
         cells = frame = None
         if attention and all(source.encoding != "signal" for source in fitted.inputs):
             codes = np.searchsorted(classes, data.labels)

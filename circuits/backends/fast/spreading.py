@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.errors import ImageError, LimitError
-from v1circuits.imaging.images import ImagePath, image_shape
+from v1circuits.imaging.images import DerivedImage, ImagePath, image_shape
 from v1circuits.runtime.digests import stamp
 from v1circuits.runtime.memory import available_memory
 from v1circuits.runtime.processes import Processes, can_start
@@ -45,7 +45,7 @@ def needs_processes(circuit: Circuit, read: Read, jobs: Sequence[Job], n_jobs: i
         LEAST_THREADS <= threads <= len(jobs)
         and can_start()
         and stamp(circuit) is None
-        and all(isinstance(image, os.PathLike) or type(image) is np.ndarray for _, image in jobs)
+        and all(_can_send(image) for _, image in jobs)
         and threads * _PROCESS_BYTES < available_memory() / 2
     ):
         return False
@@ -99,6 +99,12 @@ def in_processes(
 
 def parts(jobs: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+
+
+def _can_send(image: Any) -> bool:
+    if isinstance(image, DerivedImage):
+        return not isinstance(image.source, ImagePath) and _can_send(image.source)
+    return isinstance(image, os.PathLike) or type(image) is np.ndarray
 
 
 def _sent(job: Job) -> Job:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,8 @@ def attended(
 ) -> tuple[np.ndarray, list[Any]]:
     """Give the readout's row for each image's best glimpse, and those glimpses."""
     count = len(readout.classes)
+    if work.scheduler is not None:  # Its workers may be in another folder.
+        images = [image.absolute() if isinstance(image, Path) else image for image in images]
     with resumable():
         seen: list[Any] = list(images)
         if not frame.filled:
