@@ -12,7 +12,7 @@ import click
 from v1circuits.analysis.cli.inputs import refuse_inputs
 from v1circuits.analysis.cli.options import opened, table_options, work_options
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @click.command()
@@ -25,6 +25,13 @@ FORMAT_VERSION = 1
     help="By default as the name of --out says, or else text.",
 )
 @click.option("--out", "-o", type=Path, metavar="FILE", help="Write here, not to the screen.")
+@click.option(
+    "--refuse",
+    type=float,
+    metavar="RATE",
+    help="The share of the classes' own images that may be refused. By default 0.02. With 0, "
+    "every image gets a class.",
+)
 @click.option("--why", type=Path, metavar="DIR", help="Draw the reasons for each image's class.")
 @table_options
 @work_options
@@ -33,17 +40,19 @@ def command(
     inputs: tuple[Path, ...],
     kind: str | None,
     out: Path | None,
+    refuse: float | None,
     why: Path | None,
     sheet: str | None,
     encoding: str | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Give the class and score of images, folders and tables of files.
+    """Give the class, score and probability of images, folders and tables of files.
 
-    A score is near +1 for a sure yes and -1 for a sure no; it is not a probability. A published
-    network's score only counts the pairs of classes won, and shows no confidence. An image that
-    cannot be read is named, the others are classified, and the command exits with 1.
+    An image that is unlike every class, such as a blank, gets "none of these". The score and the
+    probability are then those of the best class. A score only ranks the classes: the probability
+    says how sure it is, if all were equally likely beforehand. An image that cannot be read is
+    named, the others are classified, and the command exits with 1.
 
     \b
     Examples:
@@ -57,12 +66,16 @@ def command(
     from v1circuits.analysis.reporting.text import printable
     from v1circuits.imaging.images import find_images
     from v1circuits.recognition.classifier import load_model
+    from v1circuits.recognition.doubt import checked_rate, required
     from v1circuits.runtime.checkpoints import resumable
     from v1circuits.runtime.files import atomic_write, refuse_existing
 
     refuse_existing(out, overwrite)
+    rate = checked_rate(refuse)
     classifier, images = load_model(model), find_images(opened(inputs, sheet, encoding))
-    figures = None if why is None else _Figures(why, model, images, overwrite)
+    if refuse:
+        required(classifier.doubt)
+    figures = None if why is None else _Figures(why, model, rate, images, overwrite)
     images = images if figures is None else figures.images
     failed = set()
 
@@ -73,46 +86,73 @@ def command(
         click.echo(f"Error: {printable(error)}", err=True)
 
     with resumable():
-        scores = classifier.scores(images, on_error=report, **options).tolist()
-        results = [(images[i], row) for i, row in enumerate(scores) if i not in failed]
+        read = classifier.scores if classifier.doubt is None else classifier.readings
+        readings = read(images, on_error=report, **options)
+        readable = [i for i in range(len(images)) if i not in failed]
+        answers = dict(
+            zip(readable, _predictions(classifier, readings[readable], rate), strict=True)
+        )
         if figures:
-            figures.draw(classifier, failed, options["progress"])
+            figures.draw(classifier, answers, options["progress"])
         kind = kind or (out.suffix.lower().lstrip(".") if out else "text")
-        text = _table(kind, classifier.classes.tolist(), results)
+        results = [{"file": str(images[i]), **answer} for i, answer in answers.items()]
+        text = _table(kind, classifier, rate, results)
         if out:
             with atomic_write(out) as file:
                 file.write(text.encode())
         else:
             click.echo(text, nl=False)
+    if classifier.doubt is None and options["progress"]:
+        note = 'has no calibration: for probabilities and "none of these", train it again'
+        click.echo(f"Note: {printable(model)} {note}", err=True)
     if figures:
         figures.journal.finish()
     if failed:
         raise SystemExit(1)
 
 
-def _table(kind: str, classes: list[Any], results: list[tuple[Path, list[float]]]) -> str:
-    from v1circuits.analysis.reporting.tables import csv_table, tabbed_table
+def _predictions(classifier: Any, readings: Any, rate: float) -> list[dict[str, Any]]:
+    """Each image's answer, as the JSON has it. A model with no doubt gives scores alone."""
+    classes, doubt = classifier.classes.tolist(), classifier.doubt
+    scores = readings[:, : len(classes)]
+    best = scores.argmax(axis=1).tolist()
+    found = [
+        {"class": classes[k], "score": round(row[k], 4), "scores": [round(s, 4) for s in row]}
+        for k, row in zip(best, scores.tolist(), strict=True)
+    ]
+    if doubt is not None:
+        chances, refused = doubt.probabilities(readings).round(6), doubt.refuses(readings, rate)
+        for answer, k, row, none in zip(found, best, chances.tolist(), refused, strict=True):
+            answer["class"] = None if none else classes[k]
+            answer |= {"best": classes[k], "probability": round(row[k], 4), "probabilities": row}
+    return found
 
-    rows = []
-    for image, scores in results:
-        best = scores.index(max(scores))
-        rows.append((str(image), classes[best], round(scores[best], 4), scores))
-    if kind == "csv":
-        return csv_table([("file", "class", "score"), *(row[:3] for row in rows)])
+
+def _table(kind: str, classifier: Any, rate: float, predictions: list[dict[str, Any]]) -> str:
+    from v1circuits.analysis.reporting.tables import csv_table, tabbed_table
+    from v1circuits.recognition.doubt import NONE_OF_THESE
+
+    calibrated = classifier.doubt is not None
     if kind == "json":
-        predictions = [
-            {"file": file, "class": name, "score": score, "scores": [round(s, 4) for s in scores]}
-            for file, name, score, scores in rows
-        ]
         header = {"format": "v1circuits-predictions", "version": FORMAT_VERSION}
-        return json.dumps({**header, "classes": classes, "predictions": predictions}) + "\n"
-    return tabbed_table((file, name, f"{score:+.3f}") for file, name, score, _ in rows)
+        header |= {"classes": classifier.classes.tolist(), "refuse": rate if calibrated else 0}
+        return json.dumps({**header, "predictions": predictions}) + "\n"
+    rows = [own | {"class": NONE_OF_THESE} if own["class"] is None else own for own in predictions]
+    if kind == "csv":
+        columns = ["file", "class", "score"] + ["probability", "best"] * calibrated
+        return csv_table([columns, *([row[name] for name in columns] for row in rows)])
+    forms = {"file": "", "class": "", "score": "+.3f"} | (
+        {"probability": ".3f"} if calibrated else {}
+    )
+    return tabbed_table([format(row[name], form) for name, form in forms.items()] for row in rows)
 
 
 class _Figures:
     """The figures of --why, less those that a run which was stopped has drawn already."""
 
-    def __init__(self, out: Path, model: Path, images: list[Path], overwrite: bool) -> None:
+    def __init__(
+        self, out: Path, model: Path, rate: float, images: list[Path], overwrite: bool
+    ) -> None:
         import matplotlib
 
         from v1circuits.runtime.files import file_digest, refuse_existing
@@ -125,7 +165,7 @@ class _Figures:
             for image in images
             if not (image.name.endswith(".why.png") and image.parent.resolve() == out.resolve())
         ]
-        self.journal = Journal(out / ".why-journal", file_digest(model), matplotlib)
+        self.journal = Journal(out / ".why-journal", file_digest(model), rate, matplotlib)
         seen: Counter[str] = Counter()
         self.paths = []
         for image in self.images:
@@ -137,18 +177,18 @@ class _Figures:
         others = [path for i, path in existing if not self.journal.has_begun(self._task(i))]
         refuse_existing(others, overwrite)
 
-    def draw(self, classifier: Any, failed: set[int], progress: bool) -> None:
+    def draw(self, classifier: Any, answers: dict[int, dict[str, Any]], progress: bool) -> None:
         from tqdm import tqdm
 
         from v1circuits.analysis.explanation import explain
         from v1circuits.analysis.plots.recognition import explanation_figure
         from v1circuits.analysis.plots.style import save_figure
 
-        readable = [i for i in range(len(self.images)) if i not in failed]
-        for i in tqdm(readable, "Drawing", delay=1, disable=not progress):
+        for i in tqdm(answers, "Drawing", delay=1, disable=not progress):
             image, path, task = self.images[i], self.paths[i], self._task(i)
             if not self.journal.has_done(task, [path]):
-                figure = explanation_figure(explain(classifier, image), image.name)
+                chance, refused = answers[i].get("probability"), answers[i]["class"] is None
+                figure = explanation_figure(explain(classifier, image), image.name, chance, refused)
                 self.journal.begin(task)
                 save_figure(figure, path, dpi=150)
                 self.journal.end(task, [path])

@@ -12,6 +12,7 @@ from v1circuits.analysis.explanation import Explanation
 from v1circuits.analysis.plots.style import BLUE, GREY, PAGE, PALETTE, journal, literal, new_figure
 from v1circuits.analysis.reporting.text import printable
 from v1circuits.errors import DataError
+from v1circuits.recognition.doubt import NONE_OF_THESE
 
 _MOST_LABELS = 120
 _MOST_COUNTS = 15
@@ -113,7 +114,9 @@ def matrix_figure(n: int, title: str) -> tuple[Figure, Axes]:
 
 
 @journal()
-def explanation_figure(why: Explanation, title: str = "") -> Figure:
+def explanation_figure(
+    why: Explanation, title: str = "", probability: float | None = None, refused: bool = False
+) -> Figure:
     """The image with its best matches, the saliency map and the scores, then each match.
 
     Parameters
@@ -122,6 +125,10 @@ def explanation_figure(why: Explanation, title: str = "") -> Figure:
         From `~v1circuits.analysis.explanation.explain`.
     title : str
         Shown before the class, such as the image's name.
+    probability : float, optional
+        The class's, which is shown after it.
+    refused : bool
+        Say that the answer is "none of these", and that the class is only the best of them.
 
     Returns
     -------
@@ -129,7 +136,9 @@ def explanation_figure(why: Explanation, title: str = "") -> Figure:
         A page wide.
     """
     figure = Figure(figsize=(PAGE, 4.8 if why.matches else 2.6), layout="constrained")
-    figure.suptitle(f"{_label(title, 60)}: " * bool(title) + _label(why.label), x=0.01, ha="left")
+    answer = f"{NONE_OF_THESE}. The best is " * refused + _label(why.label)
+    answer += "" if probability is None else f", with probability {probability:.3f}"
+    figure.suptitle(f"{_label(title, 60)}: " * bool(title) + answer, x=0.01, ha="left")
     rows: Any = figure.subfigures(2, 1, height_ratios=[4, 3]) if why.matches else [figure]
     picture, saliency, scores = rows[0].subplots(1, 3, width_ratios=[3, 3, 2])
     height, width, _ = why.picture.shape

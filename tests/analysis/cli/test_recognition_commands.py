@@ -61,7 +61,7 @@ def test_predict_why_goes_on_from_where_it_was_stopped(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         path.write_text(title)
 
-    monkeypatch.setattr(recognition, "explanation_figure", lambda why, title: title)
+    monkeypatch.setattr(recognition, "explanation_figure", lambda why, title, *answer: title)
     monkeypatch.setattr(style, "save_figure", save)
     arguments = "predict", "m.npz", folder, "--why", folder / "why"
     run(*arguments, status=1)
@@ -76,7 +76,7 @@ def test_predict_gives_the_same_answers_as_text_csv_and_json(tmp_path):
     lines = [
         line.split("\t") for line in run("predict", "m.npz", "mes données").stdout.splitlines()
     ]
-    assert [name for _, name, _ in lines] == np.repeat(sorted(AWKWARD), 4).tolist()
+    assert [name for _, name, _, _ in lines] == np.repeat(sorted(AWKWARD), 4).tolist()
     run("predict", "m.npz", "mes données", "-o", tmp_path / "p.json")
     records = json.loads((tmp_path / "p.json").read_text())["predictions"]
     assert [[r["file"], r["class"]] for r in records] == [line[:2] for line in lines]
