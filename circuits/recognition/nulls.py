@@ -4,7 +4,10 @@ from itertools import chain
 
 import numpy as np
 
-_BLANKS, _NOISES, _GRATINGS = 6, 18, 18
+_BLANKS, _NOISES, _GRATINGS = 6, 24, 18
+#: Of each noise's amplitude spectrum, in turn. Half is pink, which is the most like a photograph.
+#: None is blurred, as a small image of white noise is once it is enlarged.
+_SLOPES = 0.0, 1.0, 1.5, 1.0, None, 1.0, 0.0, 1.0
 
 
 def null_images(shape: tuple[int, int]) -> tuple[list[np.ndarray], np.ndarray]:
@@ -22,14 +25,15 @@ def null_images(shape: tuple[int, int]) -> tuple[list[np.ndarray], np.ndarray]:
 
 def _noise(shape: tuple[int, int], turn: int, rng: np.random.Generator) -> np.ndarray:
     """White, pink or brown, from faint to clipped. Some is in colour, and some is blurred."""
-    channels = 3 if turn % 4 == 1 else 1
+    channels = 3 if turn % 5 == 1 else 1
     cycles = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) * min(shape)
-    amplitude = np.maximum(cycles, 1) ** -(0, 1, 0, 1, 1.5, 0)[turn % 6]
-    if turn % 6 == 5:  # As a small image of white noise is, once it is enlarged
-        amplitude = np.exp(-((cycles / (8 + 2 * turn)) ** 2))
+    if (slope := _SLOPES[turn % len(_SLOPES)]) is None:
+        amplitude = np.exp(-((cycles / (turn + 12)) ** 2))
+    else:
+        amplitude = np.maximum(cycles, 1) ** -slope
     white = rng.standard_normal((channels, *shape))
     noise = np.fft.irfft2(np.fft.rfft2(white) * amplitude, shape)
-    contrast = (0.3, 0.1, 0.02)[turn // 6] * rng.uniform(0.5, 1.4)
+    contrast = 0.01 + 0.35 * (1 - (turn + 1) / _NOISES) ** 1.5
     noise = rng.uniform(0.4, 0.6) + noise * contrast / max(noise.std(), 1e-9)
     return noise[0] if channels == 1 else np.moveaxis(noise, 0, -1)
 
