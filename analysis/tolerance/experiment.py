@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.datasets import Dataset, load_dataset
+from v1circuits.analysis.protocol.copies import grouped
 from v1circuits.analysis.tolerance.displays import CLEAN, CONDITIONS, Condition, display, reduced
 from v1circuits.analysis.tolerance.result import (
     FIXED,
@@ -102,6 +103,8 @@ def tolerance(
     asked = (*CONDITIONS.values(), *curve_conditions()) if conditions is None else conditions
     shown = tuple(dict.fromkeys((CLEAN, *map(named, _several(asked)))))
     data = _some_classes(load_dataset(data), classes)
+    if data.name != "Caltech101":  # As in `benchmark`
+        data = grouped(data, n_jobs, progress)
     splits = [data.split(n_train, n_test, seed, run) for run in range(runs)]
     if (count := max(len(seen) + len(unseen) for seen, unseen in splits)) > MAX_DISPLAYS:
         raise LimitError(
@@ -193,6 +196,7 @@ class _Session:
             groups=None if self.data.groups is None else np.asarray(self.data.groups)[self.seen],
             seed=[*self.seed, 1],
             attention=attention,
+            calibrate=False,
             **self.work,
         )
 

@@ -39,6 +39,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         "tuning",
         "verification",
         "multipath",
+        "tolerance",
         "api",
         "serre",
         "torch",

@@ -13,6 +13,7 @@ from v1circuits.analysis.tolerance import (
     CONDITIONS,
     Condition,
     Tolerance,
+    dead_leaves,
     display,
     display_of_four,
     experiment,
@@ -124,6 +125,13 @@ def test_a_group_is_one_unit(small_model, class_folder):
     pairs = Dataset("pairs", data.classes, data.images, data.labels, np.arange(18) // 2)
     result = tolerance(small_model, pairs, conditions=(), n_train=2, n_jobs=1)
     assert np.bincount(result.units).tolist() == [2] * 6
+
+
+def test_a_picture_that_is_saved_twice_is_one_unit(small_model):
+    pictures = [dead_leaves(k // 2) for k in range(16)]
+    twins = Dataset("twins", ("a", "b"), pictures, np.arange(16) // 8)
+    result = tolerance(small_model, twins, conditions=(), n_train=4, n_jobs=1)
+    assert np.bincount(result.units).tolist() == [2] * 4
 
 
 def test_mistakes_are_named_before_any_work(class_folder, tmp_path):
