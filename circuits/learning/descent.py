@@ -14,6 +14,7 @@ is the sum of the rows less the weights. The descent ends when that bound is wit
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from v1circuits.runtime.checkpoints import Checkpoint
 #: As a share of the targets' norm: for the weights, and for ranking the strengths.
 TOLERANCE, _ROUGH = 2e-3, 2e-2
 MAX_PASSES = 1_000
+_PATIENCE = 60  # Passes, after which the search gives up a further strength
 _AXES, _SAMPLED_BATCHES = 128, 4
 #: An axis keeps this much variance in a batch, as a share of the penalty and a row's own.
 _PULL = 0.25
@@ -66,7 +68,7 @@ class Descent:
 
     def attempt(self, strength: float) -> Trial:
         passes, spool = self._passes, self._passes.spool
-        state = self._converged(self._start(strength), self._all[spool.n_held :], _ROUGH)
+        state = self._converged(self._start(strength), final=False)
         self._starts[1:] = [state]
         weights, held = self._weights(state), self._all[: spool.n_held]
         scores = np.vstack([passes.scores(batch, weights) for batch in passes.over(held)])
@@ -76,7 +78,7 @@ class Descent:
 
     def finish(self, trial: _State) -> tuple[np.ndarray, np.ndarray]:
         start = _State(trial.strength, trial.duals.copy(), trial.total.copy(), trial.along)
-        weights = self._weights(self._converged(start, self._all, TOLERANCE))
+        weights = self._weights(self._converged(start, final=True))
         return weights.reshape(-1, weights.shape[2])[: len(self._design.mean)], self._design.bias
 
     def _start(self, strength: float) -> _State:
@@ -88,12 +90,16 @@ class Descent:
         scale = float((near.strength + self._rest) / (strength + self._rest))
         return _State(strength, near.duals * scale, near.total * scale, near.along)
 
-    def _converged(self, state: _State, numbers: range, tolerance: float) -> _State:
+    def _converged(self, state: _State, final: bool) -> _State:
+        numbers = self._all if final else self._all[self._passes.spool.n_held :]
         name, checkpoint = f"{state.strength!r}-{len(numbers)}", self._checkpoint
         for piece in checkpoint.pieces(name) if checkpoint else ():
-            state = _State(**{key: v if v.ndim else v.item() for key, v in piece.items()})
-        allowed = tolerance * np.linalg.norm(self._design.targets)
+            saved: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in piece.items()}
+            state = _State(**saved)
+        allowed = (TOLERANCE if final else _ROUGH) * np.linalg.norm(self._design.targets)
         while not state.done:
+            if state.passes == _PATIENCE and self._starts and not final:
+                raise np.linalg.LinAlgError
             if state.passes == MAX_PASSES:
                 raise DataError(
                     f"the readout did not converge in {MAX_PASSES:,} passes at a strength of "
@@ -101,7 +107,7 @@ class Descent:
                 )
             met = self._sweep(state, numbers)
             state.done = self._bound(state, met) <= allowed
-            if state.done and tolerance == TOLERANCE:  # Each step disturbed the batches before it.
+            if state.done and final:  # Each step disturbed the batches before it.
                 state.done = self._bound(state, self._residual(state)) <= allowed
             if checkpoint and (state.done or checkpoint.due):
                 checkpoint.keep(name, vars(state))

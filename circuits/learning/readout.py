@@ -218,7 +218,7 @@ def fit_readout(
         raise DataError(f"{len(features)} images have {len(labels)} labels: give one for each")
     classes, codes, keys = numbered(labels, groups)
     check_readout(kind, len(codes), n_classes=len(classes))
-    if streams(kind, *features.shape, len(classes)):
+    if streams(kind, len(codes), features.shape[1], len(classes)):
         design = Design(Algebra(), features, codes, keys, standardize, level)
         spool = Spool(codes, keys, features.shape[1])
         with spool.opened():

@@ -56,7 +56,7 @@ class Spool:
     def opened(self, checkpoint: Checkpoint | None = None) -> Iterator[None]:
         """Take room on the disk, or refuse. With a checkpoint, the file outlasts a stopped job."""
         what = f"{self.shape[0]:,} rows of {self.shape[1]:,} features"
-        kept = checkpoint and checkpoint.path("rows")
+        kept = checkpoint.path("rows") if checkpoint else None
         with scratch_file(kept, self._starts[-1], what) as self.file:
             yield
 

@@ -76,7 +76,7 @@ def search(attempt: Callable[[float], Trial], grid: np.ndarray, exhaustive: bool
         for strength in onward:
             try:
                 trial = attempt(float(strength))
-            except np.linalg.LinAlgError:  # The penalty is lost in rounding.
+            except np.linalg.LinAlgError:  # The penalty is lost in rounding, or too slow.
                 break
             if (trial.accuracy, -trial.error) > (best.accuracy, -best.error):
                 best = trial

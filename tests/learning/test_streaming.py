@@ -70,6 +70,14 @@ def test_whole_groups_of_every_class_are_held_out_and_not_learned(streamed):
     assert np.mean(leaky.scores.argmax(axis=1) == leaky.codes) > 0.8
 
 
+def test_the_search_gives_up_strengths_that_are_slow_to_settle(streamed):
+    rows, labels = clusters(200, 50)
+    labels = np.random.default_rng(1).permutation(labels)
+    assert fit_readout(rows, labels).strength != pytest.approx(10**-0.5)
+    streamed.setattr(descent, "_PATIENCE", 1)
+    assert fit_readout(rows, labels).strength == pytest.approx(10**-0.5)
+
+
 def test_what_cannot_be_done_is_refused_by_cause(streamed):
     rows, labels = clusters(200, 50)
     with pytest.raises(DataError, match="none can be held out"):
