@@ -97,7 +97,7 @@ def command(
     stimuli = _stimuli(wiring, image, given)
     stimulus = stimuli if given["inputs"] else stimuli[wiring.inputs[0].name]
     options = {name: given[name] for name in ("duration", "dt", "sample", "seed", "trials")}
-    options["steady"] = given["steady"]
+    options["steady"] = given["steady"] or None
     options |= {"record": given["record"] or None, "noise": dict(given["noise"])}
     if out is None or estimate:
         census = simulation.estimate(wiring, stimulus, **options)

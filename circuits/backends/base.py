@@ -140,10 +140,13 @@ class Backend(ABC):
     dynamic : bool
         Whether it integrates rates in time, and so runs loops, time courses and noise. If not, it
         is asked for steady states only.
+    settles_frames : bool
+        Whether, given no duration, frames give their steady states if the circuit `is_timeless`.
     """
 
     name: ClassVar[str]
     dynamic: bool = False
+    settles_frames: bool = False
 
     def check(self, request: Request) -> None:
         """Refuse what it cannot run, before any work starts.
@@ -157,9 +160,7 @@ class Backend(ABC):
             return
         needs = {
             "noise": request.noise,
-            "a time course (for each frame's steady state, give steady=True)": (
-                request.duration and not request.steady
-            ),
+            "a time course": request.duration and not request.steady,
             f"the loop {' -> '.join(loop := request.circuit.loop(request.wanted))}": loop,
         }
         for what in filter(needs.get, needs):

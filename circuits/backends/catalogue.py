@@ -42,7 +42,7 @@ def get_backend(backend: str | Backend | None, device: Device = None) -> Backend
             raise V1CircuitsError(
                 f"the backend {name!r} takes no device: leave one of the two out, or use 'torch'"
             )
-        return resolve_name(BACKENDS["torch"])(device)
+        return resolve_name(BACKENDS["torch"])(device, settles_frames=backend == "fast")
     backend = "brian2" if backend is None else backend
     if isinstance(backend, Backend):
         return backend

@@ -48,7 +48,7 @@ def simulate(
     stimulus : image, signal, Frames or mapping
         Several pictures are frames of 40 ms. A mapping gives each input its own, by its name.
     backend : {"brian2", "fast", "numpy", "torch"} or Backend, optional
-        By default "brian2". "fast" is far the quickest.
+        By default "brian2". "fast" is far the quickest. For frames, see ``steady``.
     record : str or list of str, optional
         The populations to keep. Only what these depend on is computed. By default all but S2, or
         the outputs alone if that would be more than 100 million rates.
@@ -70,8 +70,8 @@ def simulate(
             Run this many times, each with its own noise, along a leading axis.
         ``steady``
             With True, frames give their steady states. With False, they give a time course. That is
-            the default, unless nothing speaks of time: no `Frames`, `duration`, ``sample`` or
-            noise, and no loop, delay, kernel or second time constant.
+            the default, but on "fast" and "numpy" where nothing speaks of time: no `duration`,
+            ``sample`` or noise, and no loop, delay, kernel or second time constant.
         ``blank``
             The stimulus that it rests on before the onset: by default mid grey, or a zero signal.
             "first" is its own first frame. With False, every rate starts at 0.

@@ -17,7 +17,7 @@ from v1circuits.errors import ImageError, V1CircuitsError, WiringError, unknown
 from v1circuits.geometry import Prototypes, Region
 from v1circuits.models.catalogue import get_circuit
 from v1circuits.runtime.memory import available_memory
-from v1circuits.simulation.frames import Frames, encode_all, positive
+from v1circuits.simulation.frames import encode_all, positive
 from v1circuits.spec.circuit import Circuit
 
 #: With no `record`, only the outputs are kept if the other populations have this many rates.
@@ -78,9 +78,10 @@ def make_request(
             "run's rates with v1circuits.analysis.trials"
         )
     if steady is None:
-        stimuli = list(stimuli)
         untimed = duration is None and sample is None and dt is None and not noise
-        steady = untimed and not any(map(_is_timed, stimuli)) and is_timeless(circuit)
+        steady = (
+            untimed and (backend.settles_frames or not backend.dynamic) and is_timeless(circuit)
+        )
     movies = encode_all(circuit, stimuli, duration)
     if not movies:
         raise ImageError("a sweep needs one stimulus or more")
@@ -109,11 +110,6 @@ def make_request(
     request = replace(request, wanted=wanted, blanks=_blanks(request, blank))
     backend.check(request)
     return request
-
-
-def _is_timed(stimulus: Any) -> bool:
-    parts = stimulus.values() if isinstance(stimulus, Mapping) else [stimulus]
-    return any(isinstance(part, Frames) for part in parts)
 
 
 def _noise(circuit: Circuit, noise: Mapping[str, float]) -> dict[str, float]:

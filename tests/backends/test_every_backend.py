@@ -59,24 +59,6 @@ def test_long_frames_each_reach_their_steady_state(backend):
     np.testing.assert_allclose(seen.flat("out")[-2:], [by_hand(X), by_hand(2 * X)], rtol=1e-5)
 
 
-def test_frames_give_a_time_course_unless_their_steady_states_are_asked_for(backend):
-    wiring, frames = vc.Wiring("relay", vc.Input("x", "signal")), vc.Frames([1, 3], 5)
-    wiring.add("out", "x", x=vc.excite("x"))
-    seen = vc.simulate(wiring.circuit(), frames, backend)
-    since = np.maximum(np.arange(11)[:, None] - [0, 5], 0)
-    np.testing.assert_allclose(seen["out"].ravel(), -np.expm1(-since / 10) @ [1, 2], atol=1e-3)
-    held = vc.simulate(wiring.circuit(), frames, backend, steady=True)
-    assert held["out"].ravel().tolist() == [1, 3]
-
-
-def test_bare_pictures_give_steady_states_unless_the_circuit_has_time(backend):
-    wiring, pictures = vc.Wiring("relay", vc.Input("x")), [np.zeros((2, 2)), np.ones((2, 2))]
-    wiring.add("out", "x", x=vc.excite("x"))
-    assert vc.simulate(wiring.circuit(), pictures, backend)["out"][:, 0, 0, 0].tolist() == [0, 1]
-    wiring.add("slow", "x", x=vc.excite("out"), tau=30)
-    assert len(vc.simulate(wiring.circuit(), pictures, backend).time) == 81
-
-
 def test_edits(backend):
     def out(circuit):
         return vc.simulate(circuit, X, backend).flat("out")[0]

@@ -34,7 +34,7 @@ def test_a_sweep_runs_to_the_end_of_its_longest_stimulus():
         {"left": vc.Frames([1, 2], 10, loop=True), "right": vc.Frames([0, 5], 15)},
         {"left": 7, "right": vc.Frames(np.arange(5), 10)},
     ]
-    found = vc.sweep(eyes(), stimuli, "both", "numpy", steady=True)
+    found = vc.sweep(eyes(), stimuli, "both", "numpy")
     assert found.steady and found.to_xarray("both").attrs["steady"] == 1
     assert found.time.tolist() == [0, 10, 15, 20, 30, 40, 45]
     assert found["both"][..., 0].tolist() == [[1, 2, -3, -4, -3, -4, -4], [7, 6, 6, 5, 4, 3, 3]]
@@ -42,9 +42,7 @@ def test_a_sweep_runs_to_the_end_of_its_longest_stimulus():
 
 def test_one_eye_may_see_a_still_while_the_other_sees_pictures_in_turn():
     pictures = np.linspace(0, 1, 2 * 5 * 6).reshape(2, 5, 6)
-    found = vc.simulate(
-        eyes("grey"), {"left": pictures, "right": pictures[0]}, "numpy", steady=True
-    )
+    found = vc.simulate(eyes("grey"), {"left": pictures, "right": pictures[0]}, "numpy")
     np.testing.assert_allclose(found["both"][:, 0], pictures - pictures[0], atol=1e-6)
 
 
@@ -53,7 +51,7 @@ def test_an_array_of_signals_is_taken_as_a_list_of_them_is():
     wiring.add("r", "u", u=vc.excite("h"))
     signals = np.arange(12).reshape(4, 3)
     for frames in signals, signals.tolist(), signals[..., None, None]:
-        found = vc.simulate(wiring.circuit(), vc.Frames(frames, rate=50), "numpy", steady=True)
+        found = vc.simulate(wiring.circuit(), vc.Frames(frames, rate=50), "numpy")
         assert np.array_equal(found["r"][..., 0, 0], signals) and found.time[1] == 20
     with pytest.raises(ImageError, match="NaN"):
         vc.simulate(wiring.circuit(), vc.Frames(np.where(signals == 7, np.nan, 0)), "numpy")

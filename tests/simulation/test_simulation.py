@@ -86,7 +86,7 @@ def test_a_stack_a_list_and_a_folder_of_pictures_are_the_same_frames(tmp_path):
     for number, frame in enumerate(stack):
         Image.fromarray(frame).save(tmp_path / f"frame{number}.png")
     for stimulus in (stack, list(stack), tmp_path):
-        seen = vc.simulate("llr", stimulus, "fast", "image", steady=True)
+        seen = vc.simulate("llr", stimulus, "fast", "image")
         np.testing.assert_allclose(seen["image"][:, 0], stack / 255, atol=1e-6)
         assert seen.time[1] == 40
 

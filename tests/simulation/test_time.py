@@ -255,13 +255,14 @@ def test_each_frame_is_shown_for_its_own_time(loop):
     since = np.maximum(seen.time[:, None] - times, 0)
     np.testing.assert_allclose(seen["p0"].ravel(), -np.expm1(-since / 10) @ np.diff([0, *levels]))
     for backend in ("fast", "numpy"):
-        seen = vc.simulate(relay(), movie, backend, duration=20 if loop else None, steady=True)
+        seen = vc.simulate(
+            relay(), movie, backend, duration=20 if loop else None, steady=loop or None
+        )
         assert (seen.time.tolist(), seen["p0"].ravel().tolist()) == (times, levels)
 
 
 def test_no_frame_of_a_sweep_falls_between_samples():
-    movies = [Frames([[1], [2], [3]], 4), Frames([[4], [5]], 6)]
-    swept = vc.sweep(relay(), movies, "p0", "numpy", steady=True)
+    swept = vc.sweep(relay(), [Frames([[1], [2], [3]], 4), Frames([[4], [5]], 6)], "p0", "numpy")
     assert swept.time.tolist() == [0, 4, 6, 8]
     assert swept["p0"][..., 0].tolist() == [[1, 2, 2, 3], [4, 4, 5, 5]]
 

@@ -26,7 +26,7 @@ class ArrayBackend(Backend):
     """NumPy and float64, in batches, with nothing compiled or fused."""
 
     name: ClassVar[str] = "numpy"
-    dynamic = True
+    dynamic = settles_frames = True
     #: How it computes a projection in time, for `schedule`
     _stepped_by: ClassVar[str] = "array code"
 

@@ -23,13 +23,15 @@ class TorchBackend(ArrayBackend):
     ----------
     device : str or torch.device
         Such as "cuda".
+    settles_frames : bool
+        As on the fast path, whose place it then takes.
     """
 
     name: ClassVar[str] = "torch"
     _stepped_by: ClassVar[str] = "PyTorch"
 
-    def __init__(self, device: Device = "cpu") -> None:
-        self.device = find_device(device)
+    def __init__(self, device: Device = "cpu", settles_frames: bool = False) -> None:
+        self.device, self.settles_frames = find_device(device), settles_frames
 
     def _subject(self, request: Request, copies: int) -> Any:
         from v1circuits.backends.torch.subject import TorchSubject
