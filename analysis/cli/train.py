@@ -45,7 +45,8 @@ def command(
 ) -> None:
     """Train a classifier on a folder with one subfolder a class, or on a table.
 
-    A table has the columns file and label, and optionally group. Folds keep each group whole.
+    A table has the columns file and label, and optionally group. Folds keep each group whole, or
+    with no groups, each set of near copies.
 
     Cross-validation scores it on images that it has not seen, and the saved model then learns from
     all of them. After an interruption, the same command goes on from where it stopped.
@@ -57,6 +58,7 @@ def command(
     """
     from v1circuits.analysis.datasets import load_dataset
     from v1circuits.analysis.protocol import cross_validate
+    from v1circuits.analysis.protocol.copies import grouped
     from v1circuits.recognition.classifier import train
     from v1circuits.recognition.settings import configured
     from v1circuits.runtime.checkpoints import resumable
@@ -65,10 +67,11 @@ def command(
     refuse_existing(out, overwrite)
     circuit = configured(model, n_prototypes, c2)
     dataset = load_dataset(opened(data, sheet, encoding))
-    groups = 0 if dataset.groups is None else len(set(dataset.groups))
     skipped = folds is None and len(dataset.images) > _MOST_FOLDED
     if folds is None:
         folds = 0 if skipped else _FOLDS
+    dataset = grouped(dataset, options["n_jobs"], options["progress"]) if folds else dataset
+    groups = 0 if dataset.groups is None else len(set(dataset.groups))
     folds = min(folds, groups) if groups > 1 else folds
     with resumable():
         score = cross_validate(circuit, dataset, folds, **options) if folds else None
