@@ -388,16 +388,13 @@ def train(
             "progress": progress,
         }
         weights, rows = learn_readout(fitted, data.images, data.labels, keys, **work)
-        doubt = (
-            learn_doubt(asked, fitted, weights, rows, data, keys, seed, **work)
-            if calibrate
-            else None
-        )
-        del rows
         cells = frame = None
         if attention and all(source.encoding != "signal" for source in fitted.inputs):
             codes = np.searchsorted(classes, data.labels)
             cells, frame = learn_attention(data.images, codes, weights, seed, n_jobs, progress)
+        doubt = None
+        if calibrate:
+            doubt = learn_doubt(asked, fitted, weights, rows, data, keys, seed, frame, **work)
     provenance = {
         "model": circuit.name,
         "wiring": circuit.fingerprint(),

@@ -1,23 +1,25 @@
 """Learn a classifier's doubt, from readings of training images that are as new images' would be."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from v1circuits.core.records import is_shipped
 from v1circuits.errors import DataError, WiringError
-from v1circuits.imaging.images import image_shape
+from v1circuits.imaging.images import image_shape, load_image
 from v1circuits.learning import ImprintPrototypes, SelectPrototypes
 from v1circuits.learning.calibration import class_shares
 from v1circuits.learning.design import blocks
 from v1circuits.learning.gauge import MEASURES, Gauge, contrasts
 from v1circuits.learning.groups import class_counts, deal
 from v1circuits.learning.readout import Readout, fit_readout
+from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.doubt import Doubt, fit_doubt
 from v1circuits.recognition.extraction import extract
-from v1circuits.recognition.nulls import null_images
+from v1circuits.recognition.nulls import noisy, null_images
 from v1circuits.recognition.training import TrainingSet, learn
 from v1circuits.runtime.threads import limit_blas
 from v1circuits.spec.circuit import Circuit
@@ -25,6 +27,7 @@ from v1circuits.spec.circuit import Circuit
 _EXAMPLES = 128  # Training images that are set against the nulls
 _NULL_STRENGTH = 0.1
 _LARGEST_NULL = 256
+_NOISY = 12  # Training images that are also shown in noise
 _FOLDS, _RELEARNED_FOLDS = 10, 3
 _ENOUGH = 1_000  # Held-out images, past which no more folds are fitted or images read again
 _CHEAP = 2**24  # Features in all, up to which fitting folds costs little
@@ -38,20 +41,21 @@ def learn_doubt(
     data: TrainingSet,
     keys: Any,
     seed: int | Sequence[int] = 0,
+    frame: Frame | None = None,
     **options: Any,
 ) -> Doubt:
     """Calibrate a `readout` that was just fitted to `rows`, and learn what to refuse.
 
     `circuit` has its rules still, and `fitted` has learned from `data`. Images with one of the
-    `keys` are held out together. `rows` is None if they were too many to keep. The `options` are
-    those of `extract`.
+    `keys` are held out together. `rows` is None if they were too many to keep. `frame` is that of a
+    classifier that can attend. The `options` are those of `extract`.
     """
     assert data.labels is not None
     codes = np.unique(data.labels, return_inverse=True)[1]
     # By their first rows, so that groups' names have no bearing on the result.
     _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
     keys = np.unique(firsts[numbers], return_inverse=True)[1]
-    job = _Job(fitted, rows, data, codes, keys, options)
+    job = _Job(fitted, rows, data, codes, keys, frame, options)
     # A class that is all one group cannot be learned without it.
     present = class_counts(keys, codes) > 0
     unseen = ~present[:, present.sum(axis=0) == 1].any(axis=1)[keys]
@@ -78,9 +82,16 @@ def learn_doubt(
     return fit_doubt(gauge, readings, codes[order], keys[order], np.arange(len(order)) < held)
 
 
+class _Nulls(NamedTuple):
+    """Rows of the nulls, and of noisy training images, which are of kind 0 and keep their keys."""
+
+    rows: np.ndarray
+    kinds: np.ndarray
+    keys: np.ndarray
+
+
 #: From the images that a fold learns from, to every image's row and the nulls' rows.
-_Features = Callable[[np.ndarray], tuple[np.ndarray, "_Nulls | None"]]
-_Nulls = tuple[np.ndarray, np.ndarray]
+_Features = Callable[[np.ndarray], tuple[np.ndarray, _Nulls | None]]
 #: Images' numbers, with their readings
 _Parts = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -92,6 +103,7 @@ class _Job:
     data: TrainingSet
     codes: np.ndarray
     keys: np.ndarray
+    frame: Frame | None
     options: dict[str, Any]
 
     def take(self, chosen: np.ndarray) -> np.ndarray:
@@ -107,29 +119,37 @@ class _Job:
         return np.sort(among[np.argsort(turns, kind="stable")[: max(most, np.sum(turns == 0))]])
 
     def null_rows(self, circuit: Circuit) -> _Nulls | None:
-        """The nulls' rows and kinds, at the size of a training image."""
         if any(source.encoding == "signal" for source in circuit.inputs):
             return None
-        shapes = [image_shape(self.data.images[i]) for i in self.examples(self.codes.argsort(), 9)]
-        height, width = sorted(shapes, key=np.prod)[len(shapes) // 2]
-        if all(source.size for source in circuit.inputs):
-            shrink = max(1, min(height, width) / _LARGEST_NULL)
-            height, width = round(height / shrink), round(width / shrink)
-        images, kinds = null_images((height, width))
+        chosen = self.examples(np.arange(len(self.codes)), _NOISY)[:_NOISY]
+        sized = all(source.size for source in circuit.inputs)
+        images = [self.data.images[i] for i in chosen]
+        images = [
+            load_image(image, True, min(*image_shape(image), _LARGEST_NULL) if sized else None)
+            for image in images
+        ]
+        shapes = sorted((image.shape[:2] for image in images), key=math.prod)
+        shown, kinds = null_images(shapes[len(shapes) // 2])
+        keys = np.r_[-1 - np.arange(len(kinds)), self.keys[chosen]]
+        shown, kinds = shown + noisy(images), np.r_[kinds, np.zeros(len(images), int)]
+        if self.frame is not None and not self.frame.filled:
+            # Through the spotlight, anything has the outline of an object.
+            shown += [self.frame.routed(image, None) for image in shown]
+            kinds, keys = np.tile(kinds, 2), np.tile(keys, 2)
         try:
-            return extract(circuit, images, **self.options | {"scheduler": None}), kinds
+            rows = extract(circuit, shown, **self.options | {"scheduler": None})
         except WiringError:  # A user's formula divides by a blank's 0, and so answers none.
             return None
+        return _Nulls(rows, kinds, keys)
 
     def fit_nulls(self, rows: np.ndarray, keys: np.ndarray, nulls: _Nulls | None) -> Readout | None:
         if nulls is None:
             return None
-        null_rows, kinds = nulls
         return fit_readout(
-            np.vstack([rows, null_rows]),
-            np.r_[np.zeros(len(rows), int), kinds],
+            np.vstack([rows, nulls.rows]),
+            np.r_[np.zeros(len(rows), int), nulls.kinds],
             standardize=self.fitted.standardize,
-            groups=np.r_[keys, -1 - np.arange(len(kinds))],
+            groups=np.r_[keys, nulls.keys],
             strength=_NULL_STRENGTH,
             level=False,
         )
@@ -147,7 +167,7 @@ class _Job:
             measures[part] = gauge.measures(self.take(held[part]))
         if gauge.nulls is not None and gauge.nulls.held_out is not None:
             tested = gauge.nulls.held_out
-            own = tested.codes == 0
+            own = tested.rows < len(examples)
             _, here, there = np.intersect1d(held, examples[tested.rows[own]], return_indices=True)
             measures[here, :-1] = contrasts(tested.scores[own][there])
         # Without its own group, the mean row is further from an image.
@@ -174,6 +194,8 @@ class _Job:
             except DataError:  # The images that are left are too few, or all alike.
                 continue
             examples = self.examples(known)
+            if nulls is not None:
+                nulls = _Nulls(*(part[~np.isin(nulls.keys, keys[held])] for part in nulls))
             gauge = Gauge.of(refitted, self.fit_nulls(rows[examples], keys[examples], nulls))
             done += len(held)
             yield held, gauge.scores(rows[held])
@@ -217,6 +239,6 @@ def _forgetting(rows: np.ndarray, nulls: _Nulls | None) -> _Features:
 
     def features(known: np.ndarray) -> tuple[np.ndarray, _Nulls | None]:
         kept = exact[known].any(axis=0) | ~exact.any(axis=0)
-        return rows[:, kept], nulls and (nulls[0][:, kept], nulls[1])
+        return rows[:, kept], nulls and nulls._replace(rows=nulls.rows[:, kept])
 
     return features

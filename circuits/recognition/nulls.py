@@ -1,10 +1,11 @@
 """Images that show nothing: blank fields, noise and gratings. A model learns to tell them."""
 
-from itertools import chain
+from itertools import chain, cycle
 
 import numpy as np
 
 _BLANKS, _NOISES, _GRATINGS = 6, 24, 18
+_MILD = 0.08
 #: Of each noise's amplitude spectrum, in turn. Half is pink, which is the most like a photograph.
 #: None is blurred, as a small image of white noise is once it is enlarged.
 _SLOPES = 0.0, 1.0, 1.5, 1.0, None, 1.0, 0.0, 1.0
@@ -21,6 +22,16 @@ def null_images(shape: tuple[int, int]) -> tuple[list[np.ndarray], np.ndarray]:
     )
     images = [np.round(255 * image.clip(0, 1)).astype(np.uint8) for image in drawn]
     return images, np.repeat([1, 2, 3], [_BLANKS, _NOISES, _GRATINGS])
+
+
+def noisy(images: list[np.ndarray]) -> list[np.ndarray]:
+    """Add noise that leaves each picture plain to see, and so leaves a blank as it is."""
+    rng, made = np.random.default_rng(0), []
+    for image, strength in zip(images, cycle((1.0, 0.3, 0.6))):
+        deviation = strength * min(float(image.std(axis=(0, 1)).mean()), _MILD)
+        noise = rng.standard_normal((*image.shape[:2], 1), np.float32)
+        made.append((image + deviation * noise).clip(0, 1))
+    return made
 
 
 def _noise(shape: tuple[int, int], turn: int, rng: np.random.Generator) -> np.ndarray:
