@@ -11,13 +11,14 @@ from matplotlib.ticker import FuncFormatter
 
 from v1circuits.analysis.article.items import Options
 from v1circuits.analysis.article.panels import ORIENTATIONS, plot_picture, plot_rates
-from v1circuits.analysis.article.scenes import Scene, scene, shipped_photographs
+from v1circuits.analysis.article.scenes import Scene, scene, shipped_photographs, unseen_scene
 from v1circuits.analysis.discriminant import (
     Statistics,
     learn_statistics,
     rank_features,
     sample_magnitudes,
 )
+from v1circuits.analysis.plots.boxes import plot_boxes
 from v1circuits.analysis.plots.style import (
     BLACK,
     BLUE,
@@ -33,9 +34,11 @@ from v1circuits.geometry import Window
 from v1circuits.imaging.images import find_images
 from v1circuits.models.cells import cell
 from v1circuits.models.networks import RETINA
+from v1circuits.recognition.attention.locating import THRESHOLD
+from v1circuits.recognition.classifier import train
 from v1circuits.simulation.jobs import simulate
 
-_BINS, _POOL = 60, 10
+_BINS, _POOL, _PROTOTYPES = 60, 10, 64
 
 
 def _rates(operation: str, image: Any, population: str = "", **options: Any) -> np.ndarray:
@@ -99,7 +102,9 @@ def _plot_classes(ax: Axes, shown: Scene, statistics: Statistics, channel: int) 
     ):
         edges = _plot_histogram(ax, sample, reach, color=colour, alpha=0.25)
         ggd = GGD(alpha, statistics["beta"])
-        _plot_density(ax, ggd, edges, color=colour, label=f"{name}, α = {alpha:.2g}")
+        _plot_density(
+            ax, ggd, edges, color=colour, label=f"{name}, α = {alpha:.2g}, β = {ggd.beta:.2g}"
+        )
     ax.set(ylim=(1e-3 / reach, 1e3 / reach), ylabel="Density")
     ax.set_title(f"GGDs at {ORIENTATIONS[channel]}")
     ax.legend(loc="upper left", borderaxespad=0, handlelength=1)
@@ -107,27 +112,38 @@ def _plot_classes(ax: Axes, shown: Scene, statistics: Statistics, channel: int) 
 
 @journal()
 def figure2(options: Options) -> Figure:
-    """Detection by the LLR: learning above, and a thresholded map below."""
-    shown = scene(options, "china")
-    ranking = rank_features(shown.target, shown.null, seed=options.seed, progress=options.progress)
-    figure, _ = new_figure(size=(PAGE, _size(shown.image, 1, 4, 0.9)[1] + 1.9))
+    """Detection in a new image: learning, then the article's LLR, then our top-down saliency."""
+    shown = unseen_scene(options)
+    labels = ["target"] * len(shown.target) + ["null"] * len(shown.null)
+    work: dict[str, Any] = {"seed": options.seed, "progress": options.progress}
+    # Drawn noise is Gaussian, so the shape that the article fixes for photographs would not fit.
+    method = "map" if options.has_images else "likelihood"
+    ranking = rank_features(shown.target, shown.null, method=method, **work)
+    examples = [*shown.target, *shown.null]
+    model = train(examples, labels, n_prototypes=_PROTOTYPES, calibrate=False, **work)
+
+    row = _size(shown.image, 1, 3, 0.85)[1] - 0.35
+    figure, _ = new_figure(size=(PAGE, 2.2 + 2 * row))
     figure.clear()
-    parts: Any = figure.subfigures(2, height_ratios=(1.9, figure.get_figheight() - 2.2))
-    (target, null, classes), (image, ratio, single, pooled) = (
-        part.subplots(1, count) for part, count in zip(parts, (3, 4), strict=True)
-    )
+    parts: Any = figure.subfigures(2, height_ratios=(1.9, 2 * row))
+    target, null, classes = parts[0].subplots(1, 3)
+    (image, ratio, pooled), (found, saliency, salient) = parts[1].subplots(2, 3)
     plot_picture(target, shown.target[0], "A target example")
     plot_picture(null, max(shown.null, key=np.size), "A null example")
     _plot_classes(classes, shown, ranking.statistics, ranking.order[0])
 
     summed = {"combine": True, **ranking.statistics}
-    llr = _rates("llr", shown.image, "combined", **summed)
     ellr = _rates("ellr", shown.image, "combined", region=Window(_POOL), **summed)
     plot_picture(image, shown.image, "Image", shown.box)
-    plot_rates([ratio], llr, ["LLR, over all channels"])
-    plot_picture(single, llr[0] > 0, "LLR > 0")
+    plot_rates([ratio], _rates("llr", shown.image, "combined", **summed), ["LLR of Gabor cells"])
     plot_picture(pooled, ellr[0] > 0, f"Its {_POOL}×{_POOL} mean > 0")
-    figure.suptitle(f"Detection by the LLR. {shown.source}.", fontsize=9)
+
+    top_down = model.saliency(shown.image, "target")
+    plot_picture(found, shown.image, "Located")
+    plot_boxes(shown.image, model.locate(shown.image, "target"), found)
+    plot_rates([saliency], [top_down], ["Top-down saliency"])
+    plot_picture(salient, top_down > THRESHOLD, f"Saliency > {THRESHOLD}")
+    figure.suptitle(f"Detection. {shown.source}.", fontsize=9)
     return figure
 
 

@@ -28,6 +28,10 @@ class Options:
     seed: int = 0
     progress: bool = False
 
+    @property
+    def has_images(self) -> bool:
+        return any(given is not None for given in (self.image, self.target, self.null))
+
 
 def _make(function: str, name: str, options: Options) -> dict[str, Figure | str]:
     return {name: resolve_name(f"v1circuits.analysis.article.{function}")(options)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from v1circuits.analysis.article.items import Options
+from v1circuits.analysis.stimuli.shapes import shapes, shapes_scene
 from v1circuits.analysis.verification.probes import PHOTOGRAPHS, photograph
 from v1circuits.imaging.images import find_images, load_image
 from v1circuits.models.networks import RETINA
@@ -14,6 +15,7 @@ from v1circuits.models.networks import RETINA
 #: A box's top, bottom, left and right, as fractions of the image.
 Box = tuple[float, float, float, float]
 _MIDDLE: Box = 0.25, 0.75, 0.25, 0.75
+_EXAMPLES = 20
 _OBJECTS: dict[str, Box] = {
     "china": (0.25, 0.75, 0.12, 0.48),
     "flower": (0.22, 0.88, 0.27, 0.70),
@@ -66,6 +68,16 @@ def scene(options: Options, default: str) -> Scene:
     around = [image[:top], image[bottom:], image[rows, :left], image[rows, right:]]
     source = f"Learned from the box, against {nulls if null else 'the rest of the image'}"
     return Scene(image, [image[rows, columns]], null or around, (rows, columns), source)
+
+
+def unseen_scene(options: Options) -> Scene:
+    """As `scene` for the user's images. With none, a new star among other shapes."""
+    if options.has_images:
+        return scene(options, "china")
+    images, labels = shapes(_EXAMPLES, options.seed)
+    target, null = list(images[labels == "star"]), list(images[labels != "star"][::2])
+    source = f"Learned from {len(target)} other stars, against {len(null)} other shapes"
+    return Scene(shapes_scene(options.seed)[0], target, null, None, source)
 
 
 def _load(images: Any) -> list[np.ndarray]:

@@ -11,8 +11,8 @@ from v1circuits.errors import V1CircuitsError, unknown
 
 COMMANDS = (
     *("demo", "simulate", "tuning", "fit", "score", "verify", "diagram", "schedule"),
-    *("benchmark", "tolerance", "train", "predict", "features", "dictionary", "wiring"),
-    *("saliency", "gaze", "reproduce"),
+    *("benchmark", "tolerance", "train", "predict", "locate"),
+    *("features", "dictionary", "wiring", "saliency", "gaze", "reproduce"),
 )
 
 

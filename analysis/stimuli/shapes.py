@@ -36,11 +36,28 @@ def shapes(count: int, seed: int = 0, size: int = 140) -> tuple[np.ndarray, np.n
     labels = np.repeat(list(SHAPES), count)
     images = np.empty((len(labels), size, size), np.float32)
     for image, label in zip(images, labels, strict=True):
-        pose = rng.uniform(0.25, 0.36) * np.exp(1j * np.radians(rng.uniform(-15, 15)))
-        outline = 2 * size * (SHAPES[label] * pose + complex(*rng.uniform(0.4, 0.6, 2)))
-        canvas = Image.new("L", (2 * size, 2 * size))
-        ImageDraw.Draw(canvas).polygon([(point.real, point.imag) for point in outline], fill=255)
-        figure = np.asarray(canvas.reduce(2)) / 255 * rng.choice([-1, 1]) * rng.uniform(0.15, 0.3)
+        figure = _figure(label, size, rng)
         clutter = noise(size, contrast=0.5, slope=1, seed=int(rng.integers(2**31)))
         image[:] = np.clip(clutter + figure, 0, 1)
     return images, labels
+
+
+def shapes_scene(seed: int = 0, size: int = 140) -> tuple[np.ndarray, np.ndarray]:
+    """One of each of the `SHAPES` in a field of pink noise, and their labels on (row, column).
+
+    Each lies in a square of the `size` that `shapes` draws, and there are 2 × 3 of those.
+    """
+    rng = np.random.default_rng([seed, 1])
+    labels = rng.permutation(list(SHAPES)).reshape(2, 3)
+    figures = np.block([[_figure(label, size, rng) for label in row] for row in labels])
+    clutter = noise((2 * size, 3 * size), contrast=0.5, slope=1, seed=int(rng.integers(2**31)))
+    return np.clip(clutter + figures, 0, 1).astype(np.float32), labels
+
+
+def _figure(label: str, size: int, rng: np.random.Generator) -> np.ndarray:
+    """What one shape adds to its ground."""
+    pose = rng.uniform(0.25, 0.36) * np.exp(1j * np.radians(rng.uniform(-15, 15)))
+    outline = 2 * size * (SHAPES[label] * pose + complex(*rng.uniform(0.4, 0.6, 2)))
+    canvas = Image.new("L", (2 * size, 2 * size))
+    ImageDraw.Draw(canvas).polygon([(point.real, point.imag) for point in outline], fill=255)
+    return np.asarray(canvas.reduce(2)) / 255 * rng.choice([-1, 1]) * rng.uniform(0.15, 0.3)

@@ -56,7 +56,7 @@ def test_a_page_runs_from_top_to_bottom(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["tutorial-recognition", "tutorial-rsa", "tutorial-fit", "features"]
+    "name", ["tutorial-recognition", "tutorial-rsa", "tutorial-fit", "features", "locate"]
 )
 def test_a_page_runs_with_its_commands(name, make_classes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

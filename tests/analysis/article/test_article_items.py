@@ -7,6 +7,7 @@ from v1circuits.analysis.article.characters import character
 from v1circuits.analysis.article.items import ITEMS, PHOTOGRAPHIC, Options
 from v1circuits.analysis.article.scenes import scene
 from v1circuits.analysis.plots.style import render
+from v1circuits.analysis.stimuli.shapes import shapes_scene
 from v1circuits.models.cells import OPERATIONS
 
 
@@ -23,7 +24,15 @@ def make(item, **options):
     return result
 
 
-@pytest.mark.parametrize("item", [item for item in ITEMS if item.startswith("figure")])
+def test_figure2_finds_a_star_that_it_has_not_learned():
+    figure = make("figure2")
+    saliency = rates(panels(figure)["Top-down saliency"])
+    y, x = np.unravel_index(saliency.argmax(), saliency.shape)
+    assert shapes_scene()[1][y // 140, x // 140] == "star"
+    assert render(figure, dpi=30).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("item", [i for i in ITEMS if i.startswith("figure") and i != "figure2"])
 def test_each_figure_is_drawn_with_no_files_given(item):
     ((name, figure),) = ITEMS[item](Options()).items()
     assert name == f"{item}.png"
