@@ -2,7 +2,7 @@
 
     python benchmarks/tolerance.py CALTECH101 [PART ...] [--model NAME] [--runs N]
 
-curves   The model's curves, with its lesions if it attends. Writes figures/tolerance_NAME.*
+curves   The model's curves, with its lesion if it attends. Writes figures/tolerance_NAME.*
 named    The same for the six named conditions alone, and writes nothing
 noise    The article's networks in noise, with and without their noise floor
 four     How often top-down saliency finds a learned object among four

@@ -22,7 +22,7 @@ _LABELS = {
 
 @journal()
 def plot_curve(result: Tolerance, curve: str, ax: Axes) -> Axes:
-    """Draw one curve for the model and for each lesion, with 95% intervals and the level of chance.
+    """Draw one curve for the model and for its lesion, with 95% intervals and the level of chance.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ def plot_curve(result: Tolerance, curve: str, ax: Axes) -> Axes:
         The same axes.
     """
     points = result.curve(curve)
-    for variant, colour, marker in zip(result.answers, PALETTE, "os^", strict=False):
+    for variant, colour, marker in zip(result.answers, PALETTE, "os", strict=False):
         estimates = [result.accuracy(condition, variant) for condition in points.values()]
         value, low, high = np.reshape(estimates, (-1, 3)).T
         ax.fill_between(list(points), low, high, color=colour, alpha=0.15, linewidth=0)
@@ -71,7 +71,7 @@ def tolerance_figure(result: Tolerance) -> Figure:
     figure, axes = new_figure(1, len(curves), size, sharey=True, squeeze=False)
     for curve, ax in zip(curves, axes[0], strict=True):
         plot_curve(result, curve, ax).label_outer()
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     name, data = literal(result.model), literal(result.settings["data"]["name"])
     figure.suptitle(f"{name} on {len(result.classes)} classes of {data}")
     return figure

@@ -12,9 +12,8 @@ from v1circuits.analysis.datasets import Dataset, load_dataset
 from v1circuits.analysis.protocol.copies import grouped
 from v1circuits.analysis.tolerance.displays import CLEAN, CONDITIONS, Condition, display, reduced
 from v1circuits.analysis.tolerance.result import (
-    FIXED,
     INTACT,
-    UNATTENDING,
+    LESIONED,
     Tolerance,
     curve_conditions,
     named,
@@ -73,7 +72,7 @@ def tolerance(
     conditions : iterable of Condition or str, optional
         What to test beside the clean display. By default, the 16 other points of five curves.
     lesions : bool
-        Also test the model with its attention held still, and one trained without attention.
+        Also test the model without its attention, as ``predict(images, attend=False)``.
     n_train : int
         Training images a class.
     n_test : int
@@ -99,7 +98,7 @@ def tolerance(
     circuit = circuit.replace(readout=readout or circuit.readout)
     if lesions and not circuit.attends:
         raise DataError(f"{circuit.name!r} does not attend, so it has no attention to lesion")
-    variants = (INTACT, FIXED, UNATTENDING) if lesions else (INTACT,)
+    variants = (INTACT, LESIONED) if lesions else (INTACT,)
     asked = (*CONDITIONS.values(), *curve_conditions()) if conditions is None else conditions
     shown = tuple(dict.fromkeys((CLEAN, *map(named, _several(asked)))))
     data = _some_classes(load_dataset(data), classes)
@@ -168,11 +167,11 @@ class _Session:
             lambda k: display(self._objects[k], condition, [*self.seed, 2, k], self.clutter),
             range(len(self.unseen)),
         )
-        work, names = self.work | {"progress": False}, []
-        for variant in variants:
-            model = self._unattending if variant == UNATTENDING else self._intact
-            lesion = {"attend": False} if variant == FIXED else {}
-            names.append(model.predict(displays, **lesion, **work))
+        work = self.work | {"progress": False}
+        names = [
+            self._model.predict(displays, attend=False if variant == LESIONED else None, **work)
+            for variant in variants
+        ]
         return np.vectorize(self.data.classes.index)(np.array(names))
 
     @cached_property
@@ -180,14 +179,7 @@ class _Session:
         return self._map(reduced, self.data.take(self.unseen)[0])
 
     @cached_property
-    def _intact(self) -> Classifier:
-        return self._train(self.circuit.attends)
-
-    @cached_property
-    def _unattending(self) -> Classifier:
-        return self._train(False)
-
-    def _train(self, attention: bool) -> Classifier:
+    def _model(self) -> Classifier:
         images, labels = self.data.take(self.seen)
         return train(
             self._map(display, images),
@@ -195,7 +187,7 @@ class _Session:
             self.circuit,
             groups=None if self.data.groups is None else np.asarray(self.data.groups)[self.seen],
             seed=[*self.seed, 1],
-            attention=attention,
+            attention=self.circuit.attends,
             calibrate=False,
             **self.work,
         )

@@ -12,7 +12,7 @@ from v1circuits.analysis.tolerance.intervals import Estimate
 from v1circuits.errors import DataError, unknown
 
 FORMAT_VERSION = 1
-INTACT, FIXED, UNATTENDING = "intact", "attention held still", "trained without attention"
+INTACT, LESIONED = "intact", "without attention"
 #: For each curve: where it starts, the field that it varies, and that field's usual values.
 CURVES: dict[str, tuple[Condition, str, tuple[float, ...]]] = {
     "shift": (CLEAN, "shift", (0, 15, 30, 45)),
@@ -45,7 +45,7 @@ class Tolerance:
     conditions : tuple of Condition
         Those that were shown. The first is the clean one.
     answers : dict of str to ndarray (condition, trial)
-        Indices into `classes`, from the "intact" model and from each lesion.
+        Indices into `classes`, from the "intact" model and perhaps "without attention".
     labels : ndarray (trial,)
         The right answers.
     units : ndarray (trial,)

@@ -104,22 +104,12 @@ def test_the_answers_are_those_of_a_model_trained_on_clean_displays(small_model,
     assert result.accuracy().value > 80
 
 
-def test_each_lesion_is_the_model_that_its_name_says(small_model, class_folder, monkeypatch):
-    asked, predict = [], vc.Classifier.predict
-
-    def watched(self, images, attend=None, **options):
-        asked.append((self.attention is not None, attend))
-        return predict(self, images, attend=attend, **options)
-
-    monkeypatch.setattr(vc.Classifier, "predict", watched)
-    model = small_model.replace(attends=True)
-    result = tolerance(model, class_folder, conditions="moved", lesions=True, **SMALL)
-    assert dict(zip(result.answers, asked, strict=False)) == {
-        "intact": (True, None),
-        "attention held still": (True, False),
-        "trained without attention": (False, None),
-    }
-    assert result.accuracy("moved").value > result.accuracy("moved", "attention held still").value
+def test_the_lesion_answers_as_a_model_that_never_had_attention(small_model, class_folder):
+    options = {"conditions": "moved", "classes": ["flat", "upright"], **SMALL}
+    result = tolerance(small_model.replace(attends=True), class_folder, lesions=True, **options)
+    plain = tolerance(small_model, class_folder, **options)
+    np.testing.assert_array_equal(result.answers["without attention"], plain.answers["intact"])
+    assert result.accuracy("moved").value > result.accuracy("moved", "without attention").value
 
 
 def test_a_stopped_run_goes_on_from_its_last_condition(small_model, class_folder, monkeypatch):
