@@ -161,7 +161,7 @@ def reduced(image: ImageSource) -> np.ndarray:
 def _backdrop(clutter: Sequence[ImageSource] | None, rng: np.random.Generator) -> np.ndarray:
     if clutter is None:
         return dead_leaves(rng)
-    picture = load_image(clutter[rng.integers(len(clutter))], size=FIELD)
+    picture = load_image(clutter[int(rng.integers(len(clutter)))], size=FIELD)
     top, left = ((side - FIELD) // 2 for side in picture.shape)
     return picture[top : top + FIELD, left : left + FIELD]
 
@@ -171,4 +171,4 @@ def _lay(field: np.ndarray, image: ImageSource, top: int, left: int, size: int) 
     axis = (2 * np.arange(size) + 1) / size - 1
     inside = np.clip((1 - np.hypot(axis[:, None], axis)) / EDGE, 0, 1)
     behind = field[top : top + size, left : left + size]
-    behind += np.sin(inside * np.pi / 2) ** 2 * (np.clip(squeezed, 0, 1) - behind)
+    behind += np.sin(inside * np.pi / 2) ** 2 * (np.asarray(squeezed).clip(0, 1) - behind)
