@@ -301,6 +301,12 @@ def streams(kind: str, n_rows: int, n_features: int, n_classes: int) -> bool:
     return kind == "ridge" and bool(min(n_rows, n_features) > side)
 
 
+def leads(scores: np.ndarray) -> np.ndarray:
+    """How far each score on (image, class) is above the best of the others."""
+    second, best = np.sort(scores, axis=1)[:, -2:].T[..., None]
+    return scores - np.where(scores == best, second, best)
+
+
 def check_readout(kind: str, n_images: int, n_features: int = 1, n_classes: int = 2) -> None:
     """Refuse a readout that cannot be fitted, before any features are computed for it."""
     if kind not in READOUTS:

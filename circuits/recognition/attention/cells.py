@@ -27,7 +27,7 @@ RATIO = 2**0.25
 FEATURES = "form", "surface"
 
 _C1_STEP, _PROTOTYPES, _DEPTH, _COMPONENTS = 2, 32, 16, 128
-_POOL, _WHITENING, _SURFACE = 0.6, 0.25, 0.5
+_FIRST, _POOL, _WHITENING, _SURFACE = 0.3, 0.5, 0.25, 0.5
 #: The share of priority that is for an object of any class
 _ANY = 0.6
 
@@ -51,8 +51,11 @@ def first_layers(colour: bool, pictures: Sequence[Any], seed: Any, n_jobs: int |
     fitted = fit(wiring.circuit(learning=rule), pictures, seed=seed, n_jobs=n_jobs)
 
     wiring, step = Wiring("top-down", fitted.up_to("contour_s2")), CELL // _C1_STEP
-    pool = GaussianWindow(_POOL * step, step)
-    wiring.add("pooled", "sqrt(rectify(x)) - sqrt(rectify(-x))", x=excite("contour_s2", pool))
+    # In two steps, since a product that has few axons is quickly pooled
+    pool = GaussianWindow(_FIRST * step, step)
+    wiring.add("summed", "x", x=excite("contour_s2", pool))
+    wider = excite("summed", GaussianWindow(_POOL))
+    wiring.add("pooled", "sqrt(rectify(x)) - sqrt(rectify(-x))", x=wider)
     wiring.add("power", "x**2", x=excite("pooled"))
     wiring.add("norm", "sqrt(x) + sigma", x=excite("power", AcrossChannels()), sigma=0.05)
     wiring.add("c2", "x", x=[excite("pooled"), divide("norm")])
@@ -91,7 +94,7 @@ def with_templates(circuit: Circuit, templates: np.ndarray, bias: np.ndarray) ->
         wiring.add(name, "rectify(x + bias)", x=drive, bias=bias[own])
     best = excite("saliency", AcrossChannels(), "max", 1 - _ANY)
     wiring.add("priority", "x", x=[best, excite("object", weight=_ANY)])
-    return wiring.circuit(outputs=["saliency", "priority"])
+    return wiring.circuit(outputs=["saliency", "object", "priority"])
 
 
 def searching(circuit: Circuit, side: int | None, scales: int) -> Circuit:

@@ -15,7 +15,7 @@ from v1circuits.imaging.images import BACKGROUND, ImageSource, image_shape, load
 from v1circuits.runtime.threads import thread_map
 
 _CELLS = 96  # On a side of the spotlight
-_BLANK = 0.5 / 255
+_BLANK, _ROUNDING = 0.5 / 255, 1e-5
 #: The share of the surround that may differ from the ground, as a limb of the object does.
 _STRAY = 0.05
 #: A smaller object is framed with some of its ground, or a search would magnify the image too far.
@@ -146,7 +146,7 @@ class Frame:
         view = np.full((*sides, 3), self.ground, np.float32)
         lay(view, part, 1, np.maximum(-start, 0))
         light = scaled(self.spotlight, view.shape)
-        differs = np.abs(view - self.ground).max(axis=2) > 4 * _BLANK
+        differs = np.abs(view - self.ground).max(axis=2) > _ROUNDING
         if differs[light == 0].sum() <= _STRAY * (light == 0).sum():
             return source if window is None else view
         return self.ground + light[..., None] * (view - self.ground)

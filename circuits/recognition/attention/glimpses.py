@@ -11,7 +11,7 @@ from v1circuits.backends.devices import Device
 from v1circuits.backends.shown import Response
 from v1circuits.errors import V1CircuitsError
 from v1circuits.imaging.images import DerivedImage, ImageSource, image_shape, load_image
-from v1circuits.learning.readout import Readout
+from v1circuits.learning.readout import Readout, leads
 from v1circuits.recognition.attention.frame import Frame, Window
 from v1circuits.recognition.attention.peaks import Maps
 from v1circuits.recognition.extraction import gather
@@ -24,8 +24,9 @@ from v1circuits.spec.circuit import Circuit
 GLIMPSES = 3
 #: A window gets a glimpse if its priority is this far above home's, and within this of the best.
 _ABOVE, _WITHIN = 0.1, 0.25
-#: What a glimpse's priority counts for beside its score, and what home is given
-_PRIORITY, _HOME = 1.0, 0.2
+#: What priority counts for beside a glimpse's score, and what home is given. An object that was
+#: learned on a blank has a sure outline, while a photograph's best window is less certain.
+_ON_BLANK, _IN_PHOTOGRAPHS = (2.0, 0.2), (0.5, 0.25)
 
 
 class Glimpse(NamedTuple):
@@ -105,8 +106,11 @@ def attended(
         rows = gather(reader, seen, work, readout, on_error=on_error)
         usable = np.flatnonzero(np.isfinite(rows[:, 0]))
 
-        merit = rows[:, :count].max(axis=1) + _HOME
-        free = usable[~frame.anchored[rows[usable, :count].argmax(axis=1)]]
+        weight, bonus = _IN_PHOTOGRAPHS if frame.filled else _ON_BLANK
+        merit, at_home = rows[:, :count].max(axis=1) + bonus, rows[usable, :count]
+        # A photograph that is surely known needs no search. A spotlight on nothing can score high.
+        sure = frame.filled & (leads(at_home).max(axis=1) > frame.lead)
+        free = usable[~(sure | frame.anchored[at_home.argmax(axis=1)])]
         if len(free):
             chosen = gather(_Chooser(cells, frame, work.device), [images[i] for i in free], work)
             glimpses = [
@@ -117,7 +121,7 @@ def attended(
             ]
             found = gather(reader, [g[1] for g in glimpses], work, readout) if glimpses else []
             for (index, glimpse, above), row in zip(glimpses, found, strict=True):
-                if (own := row[:count].max() + _PRIORITY * above) > merit[index]:
+                if (own := row[:count].max() + weight * above) > merit[index]:
                     merit[index], rows[index], seen[index] = own, row, glimpse
     return rows, seen
 

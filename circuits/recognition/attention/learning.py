@@ -11,11 +11,10 @@ import numpy as np
 from v1circuits.backends.fast import Program
 from v1circuits.imaging.images import image_shape, load_image
 from v1circuits.learning.algebra import Algebra
-from v1circuits.learning.readout import Readout
+from v1circuits.learning.readout import Readout, leads
 from v1circuits.recognition.attention import cells
 from v1circuits.recognition.attention.frame import Frame, learn_frame
 from v1circuits.recognition.attention.lessons import NULL, Lesson, Lessons
-from v1circuits.recognition.attention.locating import leads
 from v1circuits.recognition.attention.peaks import Maps
 from v1circuits.runtime.threads import limit_blas, thread_map
 from v1circuits.spec.circuit import Circuit

@@ -55,7 +55,7 @@ class Lessons:
             picture = self._shown(*self.frame.object_in(image, WINDOW), cells, rng)
             corners = corners[off >= _MISSED]
         elif kind == 1:
-            side = WINDOW * rng.choice([0.5, 2, 3]) * 2 ** rng.uniform(-0.2, 0.2)
+            side = WINDOW * rng.choice([0.5, 0.66, 1.5, 2, 3]) * 2 ** rng.uniform(-0.1, 0.1)
             picture = self._shown(*self.frame.object_in(image, side), cells, rng)
         elif kind == 2 or not self.frame.filled:
             picture = _noisy(_photograph((cells - 1) * CELL + 1, rng), rng)

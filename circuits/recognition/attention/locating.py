@@ -10,7 +10,7 @@ from v1circuits.backends.fast.program import recent_program
 from v1circuits.errors import DataError, LimitError
 from v1circuits.imaging.images import ImageSource, image_name, image_shape, load_image
 from v1circuits.imaging.resample import spread
-from v1circuits.learning.readout import Readout
+from v1circuits.learning.readout import Readout, leads
 from v1circuits.recognition.attention.cells import RATIO, WINDOW, searching
 from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.attention.peaks import Maps
@@ -19,16 +19,18 @@ from v1circuits.recognition.rows import SCORED_ROWS
 from v1circuits.runtime.threads import thread_map
 from v1circuits.spec.circuit import Circuit
 
-#: Halfway between the null and a typical object
-THRESHOLD = 0.5
+#: Where the null scores 0, and a typical object 1
+THRESHOLD = 0.6
 #: Of the picture, once it is scaled so that the least size fills a template
 MAX_PIXELS = 16_000_000
 #: The least size by default: this much of the learned one, or of the picture's side if that is less
 _OF_LEARNED, _OF_PICTURE = 0.7, 0.25
 #: The classifier is asked about windows that are more salient than this.
-_CANDIDATE = 0.25
+_CANDIDATE = 0.3
+#: The weights in a box's score: of its class's saliency, that of any object, and the class's lead
+_CLASS, _OBJECT, _LEAD = 0.35, 0.55, 0.3
 #: Windows are one if they share this much of their union, or of the smaller.
-_SAME, _RIVAL, _WITHIN = 0.6, 0.3, 0.6
+_SAME, _RIVAL, _WITHIN = 0.45, 0.3, 0.6
 
 Sizes = tuple[float, float] | None
 
@@ -107,7 +109,11 @@ def find_boxes(
     if not isinstance(threshold, Real) or np.isnan(threshold):
         raise DataError(f"threshold is {threshold!r}: give a number, such as {THRESHOLD}")
     picture = load_image(image, colour=True)
-    rates = maps.saliency.max(axis=0) if code is None else maps.saliency[code]
+    # Of two classes, one is often the background, and then nothing is shared by all objects.
+    shared = _OBJECT * (1 - 2 / len(readout.classes))
+    evidence = _CLASS * maps.saliency + shared * maps.object
+    rates = (evidence.max(axis=0) if code is None else evidence[code]) / (_CLASS + shared)
+    typical = _CLASS + shared + _LEAD * frame.lead
     # The most salient is always asked about, so that a low threshold gives a box.
     peaks = list(maps.peaks(rates, min(_CANDIDATE, 0.999 * float(rates.max()))))
     codes = [maps.saliency[:, at].argmax() if code is None else code for _, at in peaks]
@@ -125,18 +131,12 @@ def find_boxes(
         rows = np.stack(list(thread_map(glimpse, batch, n_jobs=n_jobs)))
         for k, lead in zip(batch, leads(readout.scores(rows)), strict=True):
             window, position = peaks[k]
-            scores = (maps.saliency[:, position] + np.clip(lead / frame.lead, -1, 1.5)) / 2
+            scores = (evidence[:, position] + _LEAD * np.minimum(lead, 1.5 * frame.lead)) / typical
             own = int(scores.argmax()) if code is None else code
             place = frame.box(window, own, picture.shape).tolist()
             boxes.append(Box(*place, float(scores[own]), readout.classes[own].item()))
     boxes = sorted((box for box in boxes if box.score >= threshold), key=lambda box: -box.score)
     return [boxes[k] for k in _apart([box[:4] for box in boxes], _RIVAL, _WITHIN)]
-
-
-def leads(scores: np.ndarray) -> np.ndarray:
-    """How far each score on (image, class) is above the best of the others."""
-    second, best = np.sort(scores, axis=1)[:, -2:].T[..., None]
-    return scores - np.where(scores == best, second, best)
 
 
 def _apart(places: Iterable[Any], of_union: float, of_smaller: float) -> list[int]:

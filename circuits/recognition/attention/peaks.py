@@ -15,6 +15,8 @@ from v1circuits.recognition.attention.frame import Window
 #: A window is near another within this share of its side, and this factor of its size.
 _NEAR, _ALIKE = 0.1, 1.1
 _INHIBITED, _INHIBITED_SIZES = 0.25, 1.3
+#: Windows place a peak if they reach this share of it.
+_VOTING = 0.75
 
 
 class Peak(NamedTuple):
@@ -23,10 +25,11 @@ class Peak(NamedTuple):
 
 
 class Maps:
-    """Saliency on (class, position) and priority on (position,). Each position is a window."""
+    """Saliency on (class, position), and the other cells on (position,). Each is a window."""
 
     def __init__(self, response: Response) -> None:
-        self.saliency, (self.priority,) = response.rates["saliency"], response.rates["priority"]
+        self.saliency = response.rates["saliency"]
+        (self.object,), (self.priority,) = response.rates["object"], response.rates["priority"]
         self.layout = response.layouts["saliency"]
         self._side = float(np.prod(self.layout.field)) ** 0.5
 
@@ -53,31 +56,29 @@ class Maps:
 
     def peaks(self, rates: np.ndarray, floor: float) -> Iterator[Peak]:
         """Yield the windows of the highest rates above a floor. Each inhibits those about it."""
-        left = np.flatnonzero(rates > floor)
+        left = np.flatnonzero(rates > max(floor, 0))
         left = left[np.argsort(-rates[left], kind="stable")]
         while len(left):
-            yield (peak := Peak(self._between(rates, left[0]), int(left[0])))
-            apart, factor = self._offsets(peak.window, self.windows[:, left[1:]])
-            left = left[1:][(apart > _INHIBITED) | (factor > _INHIBITED_SIZES)]
+            apart, factor = self._offsets(Window(*self.windows[:, left[0]]), self.windows[:, left])
+            yield Peak(self._centroid(rates, left[0]), int(left[0]))
+            left = left[(apart > _INHIBITED) | (factor > _INHIBITED_SIZES)]
 
     def _offsets(self, window: Window, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far some windows are from one, in its sides, and by what factor in size."""
         apart = (others[:2].T - window[:2]) * self.layout.field / (window.size * self._side)
         return np.abs(apart).max(axis=1), np.exp(np.abs(np.log(others[2] / window.size)))
 
-    def _between(self, rates: np.ndarray, position: int) -> Window:
-        """The top of a parabola through a cell and its neighbours, on each axis."""
-        number = int(np.searchsorted(self.layout.starts, position, "right")) - 1
-        sheet, rates = self.layout.sheets[number], self.layout.split(rates)[number]
-        y, x = divmod(position - self.layout.starts[number], sheet.x.size)
-        place = self.windows[:, position].copy()
-        for axis, (line, at) in enumerate([(rates[:, x], y), (rates[y], x)]):
-            if 0 < at < len(line) - 1:
-                before, own, after = line[at - 1 : at + 2]
-                if (bend := 2 * own - before - after) > 0:
-                    shift = np.clip((after - before) / (2 * bend), -0.5, 0.5)
-                    place[axis] += shift * sheet[axis].step / self.layout.field[axis]
-        return Window(*place.tolist())
+    def _centroid(self, rates: np.ndarray, position: int) -> Window:
+        """A population code: the mean of the windows about a peak, which is finer than any."""
+        excess = rates - _VOTING * rates[position]
+        voters = np.flatnonzero(excess > 0)
+        apart, factor = self._offsets(Window(*self.windows[:, position]), self.windows[:, voters])
+        voters = voters[(apart <= _INHIBITED) & (factor <= _INHIBITED_SIZES**1.5)]
+        # A finer sheet has more cells to the window.
+        weights = excess[voters] * self.windows[2, voters] ** 2
+        y, x, size = self.windows[:, voters]
+        y, x, size = np.average([y, x, np.log(size)], axis=1, weights=weights).tolist()
+        return Window(y, x, float(np.exp(size)))
 
 
 def _fractions(axis: Axis, pixels: int) -> np.ndarray:
