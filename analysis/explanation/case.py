@@ -77,9 +77,10 @@ def explain(
 
     picture = load_image(image, colour=True, size=_SHOWN_SIDE)
     cells = circuit if circuit.classes else classifier.attention
-    if cells is None or cells.classes:
-        saliency = cells and top_down_saliency(cells, label, image, picture.shape)
-    else:
+    saliency = None
+    if cells is not None and cells.classes:
+        saliency = top_down_saliency(cells, label, image, picture.shape)
+    elif cells is not None:
         saliency = resize(classifier.saliency(image, label), picture.shape)
     matches = best_matches(
         circuit,

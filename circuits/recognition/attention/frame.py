@@ -16,8 +16,6 @@ from v1circuits.runtime.threads import thread_map
 
 _CELLS = 96  # On a side of the spotlight
 _BLANK, _ROUNDING = 0.5 / 255, 1e-5
-#: The share of the surround that may differ from the ground, as a limb of the object does.
-_STRAY = 0.05
 #: A smaller object is framed with some of its ground, or a search would magnify the image too far.
 _LEAST_EXTENT = 1 / 3
 #: Past this share of the image, objects are taken to fill it.
@@ -103,7 +101,8 @@ class Frame:
     @cached_property
     def home(self) -> Window:
         """The window in which objects were learned."""
-        return Window(*self.bounds.mean(axis=1).tolist(), float(np.diff(self.bounds).prod() ** 0.5))
+        y, x = self.bounds.mean(axis=1).tolist()
+        return Window(y, x, float(np.diff(self.bounds).prod() ** 0.5))
 
     @cached_property
     def objects(self) -> np.ndarray:
@@ -124,8 +123,8 @@ class Frame:
     def routed(self, source: ImageSource, window: Window | None, code: int = 0) -> ImageSource:
         """Show a window of an image as a class's training images showed their objects.
 
-        With no window, the image stays in its place. The spotlight dims only what is not blank
-        already, so an image like those of training comes back as it is.
+        With no window, the image stays in its place. The spotlight is used only against clutter
+        or noise, so an image like those of training comes back as it is.
         """
         if window is None and self.filled:
             return source
@@ -147,7 +146,9 @@ class Frame:
         lay(view, part, 1, np.maximum(-start, 0))
         light = scaled(self.spotlight, view.shape)
         differs = np.abs(view - self.ground).max(axis=2) > _ROUNDING
-        if differs[light == 0].sum() <= _STRAY * (light == 0).sum():
+        # The object itself may reach where none did in training, and must not be cut.
+        surround = light == 0
+        if differs[surround].sum() <= min((~surround).sum(), surround.sum() / 2):
             return source if window is None else view
         return self.ground + light[..., None] * (view - self.ground)
 
@@ -195,8 +196,8 @@ def _figure(source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
 
 def _bounds(used: np.ndarray) -> np.ndarray:
     edges = []
-    for line in used.any(axis=1), used.any(axis=0):
-        first, last = (np.flatnonzero(line)[[0, -1]] + [0, 1]) / len(line)
+    for places, cells in zip(np.nonzero(used), used.shape, strict=True):
+        first, last = places.min() / cells, (places.max() + 1) / cells
         half = max(last - first, _LEAST_EXTENT) / 2
         centre = np.clip((first + last) / 2, half, 1 - half)
         edges.append([centre - half, centre + half])

@@ -119,7 +119,7 @@ def attended(
                 for y, x, size, code, above in own
                 if size
             ]
-            found = gather(reader, [g[1] for g in glimpses], work, readout) if glimpses else []
+            found: Any = gather(reader, [g[1] for g in glimpses], work, readout) if glimpses else []
             for (index, glimpse, above), row in zip(glimpses, found, strict=True):
                 if (own := row[:count].max() + weight * above) > merit[index]:
                     merit[index], rows[index], seen[index] = own, row, glimpse
@@ -131,4 +131,4 @@ def described(seen: Any, frame: Frame) -> Glimpse:
     own = seen if isinstance(seen, Routed) else Routed(frame, seen)
     shape = image_shape(own.source)
     box = frame.home_box(shape) if own.window is None else frame.box(own.window, own.code, shape)
-    return Glimpse(load_image(own, colour=True), *box.tolist(), own.window is not None)
+    return Glimpse._make([load_image(own, colour=True), *box.tolist(), own.window is not None])

@@ -147,4 +147,4 @@ def _anchored(
     edges = np.cumsum([0, *map(len, examples)])
     pairs = np.array([found[first:last].all(axis=0) for first, last in pairwise(edges)])
     np.fill_diagonal(pairs, False)
-    return pairs.any(axis=0) | pairs.any(axis=1)
+    return np.asarray((pairs | pairs.T).any(axis=1))

@@ -50,7 +50,7 @@ class Lessons:
         cells = 2 * self.cells + 1
         corners = np.indices(self.cells + 2).reshape(2, -1).T
         off = (np.abs(corners - (self.cells + 1) / 2) / self.cells).max(axis=1)
-        image, kind = self.images[rng.integers(len(self.images))], turn % 4
+        image, kind = self.images[int(rng.integers(len(self.images)))], turn % 4
         if kind == 0:
             picture = self._shown(*self.frame.object_in(image, WINDOW), cells, rng)
             corners = corners[off >= _MISSED]
@@ -106,7 +106,7 @@ def _photograph(shape: Any, rng: np.random.Generator) -> np.ndarray:
     sides = size * (picture.size / size).min() * 0.999 * 0.2 ** rng.random()
     corner = rng.random(2) * (picture.size - sides)
     part = picture.resize(size.tolist(), Image.Resampling.BICUBIC, (*corner, *(corner + sides)))
-    return np.divide(part, 255, dtype=np.float32)
+    return np.asarray(part, np.float32) / 255
 
 
 @cache

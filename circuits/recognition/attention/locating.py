@@ -134,14 +134,15 @@ def find_boxes(
             scores = (evidence[:, position] + _LEAD * np.minimum(lead, 1.5 * frame.lead)) / typical
             own = int(scores.argmax()) if code is None else code
             place = frame.box(window, own, picture.shape).tolist()
-            boxes.append(Box(*place, float(scores[own]), readout.classes[own].item()))
+            boxes.append(Box._make([*place, float(scores[own]), readout.classes.tolist()[own]]))
     boxes = sorted((box for box in boxes if box.score >= threshold), key=lambda box: -box.score)
     return [boxes[k] for k in _apart([box[:4] for box in boxes], _RIVAL, _WITHIN)]
 
 
 def _apart(places: Iterable[Any], of_union: float, of_smaller: float) -> list[int]:
     """Keep each box in turn, unless it overlaps one that is kept."""
-    boxes, kept = np.reshape(list(places), (-1, 4)), []
+    boxes = np.reshape(list(places), (-1, 4))
+    kept: list[int] = []
     starts, ends, areas = boxes[:, :2], boxes[:, :2] + boxes[:, 2:], boxes[:, 2:].prod(axis=1)
     for k, area in enumerate(areas):
         sides = np.minimum(ends[kept], ends[k]) - np.maximum(starts[kept], starts[k])
