@@ -45,7 +45,11 @@ class Explanation:
 
 
 def explain(
-    classifier: Classifier, image: ImageSource, label: Any = None, top: int = 6
+    classifier: Classifier,
+    image: ImageSource,
+    label: Any = None,
+    top: int = 6,
+    attend: bool | None = None,
 ) -> Explanation:
     """Make the case for one class in one image.
 
@@ -59,6 +63,8 @@ def explain(
         The class. By default, the predicted one.
     top : int
         The most prototypes to list.
+    attend : bool, optional
+        As for `Classifier.scores`.
 
     Returns
     -------
@@ -66,8 +72,9 @@ def explain(
         The scores, the saliency and the matches.
     """
     circuit, readout = classifier.circuit, classifier.readout
+    attend = classifier.attends if attend is None else attend
     # All that is shown is of the glimpse, since the scores are.
-    image = classifier.glimpse(image).picture if classifier.attends else image
+    image = classifier.glimpse(image).picture if attend else image
     row, blocks = LayerReader(circuit)(image)
     names = [str(name) for name in readout.classes]
     scores = readout.scores(row[None])[0]
@@ -90,6 +97,4 @@ def explain(
         top,
     )
     by_class = dict(zip(names, scores.tolist(), strict=True))
-    return Explanation(
-        picture, label, by_class, saliency, bool(circuit.classes) or classifier.attends, matches
-    )
+    return Explanation(picture, label, by_class, saliency, bool(circuit.classes) or attend, matches)
