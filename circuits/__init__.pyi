@@ -18,6 +18,8 @@ from .models.recurrent import recurrent_normalization as recurrent_normalization
 from .models.storage import load_wiring as load_wiring
 from .models.storage import save_wiring as save_wiring
 from .models.v1 import v1 as v1
+from .recognition.attention.glimpses import Glimpse as Glimpse
+from .recognition.attention.locating import Box as Box
 from .recognition.classifier import Classifier as Classifier
 from .recognition.classifier import load_model as load_model
 from .recognition.classifier import train as train
