@@ -7,6 +7,7 @@ does not is written. Then it trains on a few classes at a time, and shows them t
 """
 
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -16,7 +17,7 @@ import v1circuits as vc
 from v1circuits.analysis.datasets import Dataset, load_dataset
 from v1circuits.analysis.plots.style import BLUE, COLUMN, GREY, journal, new_figure, save_figure
 from v1circuits.analysis.reporting.tables import markdown_table
-from v1circuits.learning.calibration import calibrate
+from v1circuits.learning.calibration import calibrate, class_shares
 from v1circuits.recognition.classifier import Classifier
 from v1circuits.recognition.doubt import Doubt, required
 
@@ -49,15 +50,17 @@ def nothings() -> dict[str, list[np.ndarray]]:
     }
 
 
-def binned(sure: np.ndarray, right: np.ndarray) -> np.ndarray:
+def binned(sure: np.ndarray, right: np.ndarray, weights: Any = 1.0) -> np.ndarray:
     """Each bin's count, summed confidence and number right."""
     bins = np.minimum((sure * BINS).astype(int), BINS - 1)
-    return np.array([np.bincount(bins, weights, BINS) for weights in (None, sure, right)])
+    return np.array(
+        [np.bincount(bins, weights * v, BINS) for v in (np.ones(len(sure)), sure, right)]
+    )
 
 
-def calibration_error(sure: np.ndarray, right: np.ndarray) -> float:
-    _, confidence, correct = binned(sure, right)
-    return float(np.abs(confidence - correct).sum() / len(sure))
+def calibration_error(sure: np.ndarray, right: np.ndarray, weights: Any = 1.0) -> float:
+    counts, confidence, correct = binned(sure, right, weights)
+    return float(np.abs(confidence - correct).sum() / counts.sum())
 
 
 @journal()
@@ -86,6 +89,7 @@ def tested(model: Classifier, data: Dataset, test: np.ndarray) -> dict[str, np.n
     found = answers(doubt, readings := model.readings(images))
     scores = readings[:, : len(model.classes)]
     found["right"] = model.classes[scores.argmax(axis=1)] == np.array(data.classes)[labels]
+    found["share"] = class_shares(np.asarray(labels))
     if (held := model.readout.held_out) is not None:
         plain = calibrate(held.scores, held.codes, len(held.codes))
         found["plain"] = plain.probabilities(scores).max(axis=1)
@@ -126,6 +130,7 @@ def column(found: dict[str, np.ndarray]) -> dict[str, str]:
         "Right, with no refusals": f"{right.mean():.1%}",
         "Mean probability of the best class": f"{sure.mean():.1%}",
         "Expected calibration error": f"{calibration_error(sure, right):.3f}",
+        "The same, with classes weighing alike": f"{calibration_error(sure, right, found['share']):.3f}",
         "Refused, at the default of 2%": f"{refused.mean():.1%}",
         "Refused, at 10%": f"{np.mean(found['typical'] < 0.1):.1%}",
     }

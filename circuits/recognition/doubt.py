@@ -192,7 +192,7 @@ class Doubt:
         lead = self.calibration.leads(_graded(self.gauge, readings)).max(axis=1)
         distance = np.log1p(readings[:, -1] / self.reach[_best(readings)])
         # The scores of few classes span few directions, so distance says more beside them.
-        return lead - 5 / np.sqrt(len(self.reach)) * distance
+        return lead - 12 / len(self.reach) ** 0.75 * distance
 
 
 def fit_doubt(
