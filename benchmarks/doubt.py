@@ -90,6 +90,7 @@ def tested(model: Classifier, data: Dataset, test: np.ndarray) -> dict[str, np.n
     scores = readings[:, : len(model.classes)]
     found["right"] = model.classes[scores.argmax(axis=1)] == np.array(data.classes)[labels]
     found["share"] = class_shares(np.asarray(labels))
+    found["validation"] = np.array([model.readout.validation / 100])
     if (held := model.readout.held_out) is not None:
         plain = calibrate(held.scores, held.codes, len(held.codes))
         found["plain"] = plain.probabilities(scores).max(axis=1)
@@ -125,12 +126,14 @@ def among_few(name: str, data: Dataset, n_classes: int, count: int, turn: int) -
 
 def column(found: dict[str, np.ndarray]) -> dict[str, str]:
     sure, right, refused = found["sure"], found["right"], found["typical"] < 0.02
+    balanced = calibration_error(sure, right, found["share"])
     cells = {
         "Test images": f"{len(sure):,}",
+        "The readout's own held-out accuracy": f"{found['validation'].mean():.1%}",
         "Right, with no refusals": f"{right.mean():.1%}",
         "Mean probability of the best class": f"{sure.mean():.1%}",
         "Expected calibration error": f"{calibration_error(sure, right):.3f}",
-        "The same, with classes weighing alike": f"{calibration_error(sure, right, found['share']):.3f}",
+        "The same, with classes weighing alike": f"{balanced:.3f}",
         "Refused, at the default of 2%": f"{refused.mean():.1%}",
         "Refused, at 10%": f"{np.mean(found['typical'] < 0.1):.1%}",
     }
