@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,16 @@ def test_the_python_on_the_page_runs(make_classes, tmp_path, monkeypatch):
     for block in blocks("own-images.md", "python"):
         exec(block, names)
         assert names["classes"].tolist() == ["cat", "dog"]
+
+
+def test_the_python_on_doubt_runs(class_folder, small_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vc.train(class_folder, model=small_model).save("animals.npz")
+    shutil.copytree(class_folder / "flat", "new")
+    names = {}
+    exec("\n".join(blocks("doubt.md", "python")), names)
+    assert names["sure"].shape == (6, 3)
+    assert names["model"].predict(names["blank"], none=-1).tolist() == [-1]
 
 
 def test_the_wiring_on_the_page_loads_and_runs(tmp_path):
