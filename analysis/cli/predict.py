@@ -3,13 +3,18 @@
 import atexit
 import gc
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from v1circuits.analysis.cli.inputs import refuse_inputs
+from v1circuits.analysis.cli.batches import (
+    Failures,
+    FigureFolder,
+    format_option,
+    out_option,
+    write_table,
+)
 from v1circuits.analysis.cli.options import opened, table_options, work_options
 
 FORMAT_VERSION = 2
@@ -18,19 +23,20 @@ FORMAT_VERSION = 2
 @click.command()
 @click.argument("model", type=Path)
 @click.argument("inputs", nargs=-1, required=True, type=Path)
-@click.option(
-    "--format",
-    "kind",
-    type=click.Choice(["text", "csv", "json"]),
-    help="By default as the name of --out says, or else text.",
-)
-@click.option("--out", "-o", type=Path, metavar="FILE", help="Write here, not to the screen.")
+@format_option
+@out_option
 @click.option(
     "--refuse",
     type=float,
     metavar="RATE",
     help="The share of the classes' own images that may be refused. By default 0.02. With 0, "
     "every image gets a class.",
+)
+@click.option(
+    "--attend/--no-attend",
+    default=None,
+    help="Look for the object at other places and sizes, or see each image whole. By default as "
+    "the model does.",
 )
 @click.option("--why", type=Path, metavar="DIR", help="Draw the reasons for each image's class.")
 @table_options
@@ -41,6 +47,7 @@ def command(
     kind: str | None,
     out: Path | None,
     refuse: float | None,
+    attend: bool | None,
     why: Path | None,
     sheet: str | None,
     encoding: str | None,
@@ -68,40 +75,36 @@ def command(
     from v1circuits.recognition.classifier import load_model
     from v1circuits.recognition.doubt import checked_rate, required
     from v1circuits.runtime.checkpoints import resumable
-    from v1circuits.runtime.files import atomic_write, refuse_existing
+    from v1circuits.runtime.files import refuse_existing
 
     refuse_existing(out, overwrite)
     rate = checked_rate(refuse)
     classifier, images = load_model(model), find_images(opened(inputs, sheet, encoding))
     if refuse:
         required(classifier.doubt)
-    figures = None if why is None else _Figures(why, model, rate, images, overwrite)
+    settings = overwrite, rate, attend
+    figures = None if why is None else FigureFolder(why, "why", model, images, *settings)
     images = images if figures is None else figures.images
-    failed = set()
+    failed = Failures(len(images))
 
-    def report(index: int, error: Exception) -> None:
-        if len(images) == 1:
-            raise error
-        failed.add(index)
-        click.echo(f"Error: {printable(error)}", err=True)
+    def reasons(i: int) -> Any:
+        from v1circuits.analysis.explanation import explain
+        from v1circuits.analysis.plots.recognition import explanation_figure
+
+        chance, refused = answers[i].get("probability"), answers[i]["class"] is None
+        case = explain(classifier, images[i], attend=attend)
+        return explanation_figure(case, images[i].name, chance, refused)
 
     with resumable():
         read = classifier.scores if classifier.doubt is None else classifier.readings
-        readings = read(images, on_error=report, **options)
+        readings = read(images, attend=attend, on_error=failed.report, **options)
         readable = [i for i in range(len(images)) if i not in failed]
-        answers = dict(
-            zip(readable, _predictions(classifier, readings[readable], rate), strict=True)
-        )
+        found = _predictions(classifier, readings[readable], rate)
+        answers = dict(zip(readable, found, strict=True))
         if figures:
-            figures.draw(classifier, answers, options["progress"])
-        kind = kind or (out.suffix.lower().lstrip(".") if out else "text")
+            figures.draw(reasons, failed, options["progress"])
         results = [{"file": str(images[i]), **answer} for i, answer in answers.items()]
-        text = _table(kind, classifier, rate, results)
-        if out:
-            with atomic_write(out) as file:
-                file.write(text.encode())
-        else:
-            click.echo(text, nl=False)
+        write_table(lambda own: _table(own, classifier, rate, results), kind, out)
     if classifier.doubt is None and options["progress"]:
         note = 'has no calibration: for probabilities and "none of these", train it again'
         click.echo(f"Note: {printable(model)} {note}", err=True)
@@ -141,59 +144,7 @@ def _table(kind: str, classifier: Any, rate: float, predictions: list[dict[str, 
     if kind == "csv":
         columns = ["file", "class", "score"] + ["probability", "best"] * calibrated
         return csv_table([columns, *([row[name] for name in columns] for row in rows)])
-    forms = {"file": "", "class": "", "score": "+.3f"} | (
-        {"probability": ".3f"} if calibrated else {}
-    )
+    forms = {"file": "", "class": "", "score": "+.3f"}
+    if calibrated:
+        forms["probability"] = ".3f"
     return tabbed_table([format(row[name], form) for name, form in forms.items()] for row in rows)
-
-
-class _Figures:
-    """The figures of --why, less those that a run which was stopped has drawn already."""
-
-    def __init__(
-        self, out: Path, model: Path, rate: float, images: list[Path], overwrite: bool
-    ) -> None:
-        import matplotlib
-
-        from v1circuits.runtime.files import file_digest, refuse_existing
-        from v1circuits.runtime.journal import Journal
-
-        out = out.expanduser()
-        # The folder may lie among the inputs, and its figures are not images to classify.
-        self.images = [
-            image
-            for image in images
-            if not (image.name.endswith(".why.png") and image.parent.resolve() == out.resolve())
-        ]
-        self.journal = Journal(out / ".why-journal", file_digest(model), rate, matplotlib)
-        seen: Counter[str] = Counter()
-        self.paths = []
-        for image in self.images:
-            seen[key := image.name.casefold()] += 1
-            self.paths.append(out / f"{image.name}{f'.{seen[key]}' * (seen[key] > 1)}.why.png")
-        refuse_inputs(self.paths, [model, *self.images])
-        refuse_existing(self.paths, overwrite=True)
-        existing = [(i, path) for i, path in enumerate(self.paths) if path.exists()]
-        others = [path for i, path in existing if not self.journal.has_begun(self._task(i))]
-        refuse_existing(others, overwrite)
-
-    def draw(self, classifier: Any, answers: dict[int, dict[str, Any]], progress: bool) -> None:
-        from tqdm import tqdm
-
-        from v1circuits.analysis.explanation import explain
-        from v1circuits.analysis.plots.recognition import explanation_figure
-        from v1circuits.analysis.plots.style import save_figure
-
-        for i in tqdm(answers, "Drawing", delay=1, disable=not progress):
-            image, path, task = self.images[i], self.paths[i], self._task(i)
-            if not self.journal.has_done(task, [path]):
-                chance, refused = answers[i].get("probability"), answers[i]["class"] is None
-                figure = explanation_figure(explain(classifier, image), image.name, chance, refused)
-                self.journal.begin(task)
-                save_figure(figure, path, dpi=150)
-                self.journal.end(task, [path])
-
-    def _task(self, index: int) -> str:
-        from v1circuits.imaging.images import image_digest
-
-        return f"{self.paths[index].name} {image_digest(self.images[index])}"

@@ -105,9 +105,9 @@ class Doubt:
         Returns
         -------
         ndarray of bool, shape (image,)
-            True where `typicality` is below the rate.
+            True where `typicality` is below the rate, and for a row of NaN.
         """
-        return self.typicality(readings) < checked_rate(rate)
+        return ~(self.typicality(readings) >= checked_rate(rate))
 
     def labels(
         self, readings: np.ndarray, none: Any = None, rate: float | None = None
@@ -168,7 +168,7 @@ class Doubt:
         own = {k.removeprefix("doubt_"): v for k, v in members.items() if k.startswith("doubt_")}
         if not own:
             return None
-        c, points = len(readout.classes), np.shape(own.get("fits"))[:1]
+        c, points = len(readout.classes), (own["fits"].size,) if "fits" in own else ()
         shapes = {"unit": (), "slopes": (3,), "reserve": (), "bounds": (c, len(NULLS))}
         shapes |= {"reach": (c,), "fits": points, "log_shares": points}
         if own.keys() & set(_NULLS):
@@ -180,7 +180,8 @@ class Doubt:
             raise DataError("it is damaged (its doubt is incomplete): copy or train it again")
         nulls = None
         if "mean" in own:
-            nulls = Readout(np.arange(k), *(own[name] for name in _NULLS), "ridge", 0.0, 0.0)
+            mean, gain, weights, bias = (own[name] for name in _NULLS)
+            nulls = Readout(np.arange(k), mean, gain, weights, bias, "ridge", 0.0, 0.0)
         calibration = Calibration(float(own["unit"]), own["slopes"], float(own["reserve"]))
         return cls(Gauge.of(readout, nulls), calibration, *(own[name] for name in _OWN))
 
@@ -231,6 +232,13 @@ def fit_doubt(
     return replace(
         doubt, fits=np.r_[fits[0] - _FAR * scale, fits], log_shares=np.r_[logs[0] - _FAR, logs]
     )
+
+
+def accepting(doubt: Doubt, readings: np.ndarray) -> Doubt:
+    """Lower the bounds so that no training image with these readings is taken for a null."""
+    bounds = doubt.bounds.copy()
+    np.minimum.at(bounds, _best(readings), readings[:, -MEASURES:-1] - _RAMP)
+    return replace(doubt, bounds=bounds)
 
 
 def required(doubt: Doubt | None) -> Doubt:

@@ -17,7 +17,7 @@ from v1circuits.learning.gauge import MEASURES, Gauge, contrasts
 from v1circuits.learning.groups import class_counts, deal
 from v1circuits.learning.readout import Readout, fit_readout
 from v1circuits.recognition.attention.frame import Frame
-from v1circuits.recognition.doubt import Doubt, fit_doubt
+from v1circuits.recognition.doubt import Doubt, accepting, fit_doubt
 from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.nulls import noisy, null_images
 from v1circuits.recognition.training import TrainingSet, learn
@@ -58,11 +58,13 @@ def learn_doubt(
     job = _Job(fitted, rows, data, codes, keys, frame, options)
     # A class that is all one group cannot be learned without it.
     present = class_counts(keys, codes) > 0
-    unseen = ~present[:, present.sum(axis=0) == 1].any(axis=1)[keys]
+    unseen = present[:, present.sum(axis=0) == 1].sum(axis=1)[keys] == 0
     with limit_blas(options.get("n_jobs", -1)):
         nulls = job.null_rows(fitted)
         examples = job.examples(np.arange(len(codes)))
-        gauge = Gauge.of(readout, job.fit_nulls(job.take(examples), keys[examples], nulls))
+        shown = job.take(examples)
+        gauge = Gauge.of(readout, job.fit_nulls(shown, keys[examples], nulls))
+        own = gauge.scores(shown)
         rules = circuit.learning
         # Selection fits the features to the labels, and a user's rule may.
         relearn = any(isinstance(r, SelectPrototypes) or not is_shipped(type(r)) for r in rules)
@@ -79,7 +81,8 @@ def learn_doubt(
         if len(seen):
             found.append((seen, gauge.scores(job.take(seen))))
     order, readings = map(np.concatenate, zip(*found, strict=True))
-    return fit_doubt(gauge, readings, codes[order], keys[order], np.arange(len(order)) < held)
+    doubt = fit_doubt(gauge, readings, codes[order], keys[order], np.arange(len(order)) < held)
+    return accepting(doubt, own)
 
 
 class _Nulls(NamedTuple):
@@ -105,6 +108,10 @@ class _Job:
     keys: np.ndarray
     frame: Frame | None
     options: dict[str, Any]
+
+    @property
+    def _here(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name != "scheduler"}
 
     def take(self, chosen: np.ndarray) -> np.ndarray:
         if self.rows is not None:
@@ -134,10 +141,10 @@ class _Job:
         shown, kinds = shown + noisy(images), np.r_[kinds, np.zeros(len(images), int)]
         if self.frame is not None and not self.frame.filled:
             # Through the spotlight, anything has the outline of an object.
-            shown += [self.frame.routed(image, None) for image in shown]
+            shown += [load_image(self.frame.routed(image, None), True) for image in shown]
             kinds, keys = np.tile(kinds, 2), np.tile(keys, 2)
         try:
-            rows = extract(circuit, shown, **self.options | {"scheduler": None})
+            rows = extract(circuit, shown, **self._here)
         except WiringError:  # A user's formula divides by a blank's 0, and so answers none.
             return None
         return _Nulls(rows, kinds, keys)
@@ -201,8 +208,6 @@ class _Job:
             yield held, gauge.scores(rows[held])
 
     def relearning(self, circuit: Circuit, seed: int | Sequence[int]) -> _Features:
-        work = {name: value for name, value in self.options.items() if name != "scheduler"}
-
         def features(known: np.ndarray) -> tuple[np.ndarray, _Nulls | None]:
             data = self.data
             assert data.labels is not None
@@ -212,7 +217,7 @@ class _Job:
                 digests=[data.digests[i] for i in known],
                 groups=self.keys[known],
             )
-            fitted = learn(circuit, part, seed, **work)
+            fitted = learn(circuit, part, seed, **self._here)
             return extract(fitted, data.images, **self.options), self.null_rows(fitted)
 
         return features

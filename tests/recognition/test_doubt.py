@@ -71,12 +71,24 @@ def test_predict_refuses_only_when_it_is_asked_to_and_keeps_the_labels_type(mode
             model.predict(images, refuse=rate)
 
 
+def test_an_unreadable_image_has_no_probabilities_and_no_class(model, tmp_path):
+    (tmp_path / "empty.png").touch()
+    images, options = [tmp_path / "empty.png", shapes(1, 2)[0][0]], {"on_error": lambda *_: None}
+    assert np.isnan(model.probabilities(images, **options)).all(axis=1).tolist() == [True, False]
+    assert model.predict(images, none=-1, **options).tolist() == [-1, 3]
+
+
 def test_classes_may_be_blanks_noise_and_gratings(circuit):
     images, labels = nothings(8, 0)
     model = vc.train(images + shapes(8, 0, [3])[0], [*labels, *["shape"] * 8], circuit)
     images, labels = nothings(4, 1)
     assert model.predict(images, refuse=0.02).tolist() == labels.tolist()
     assert model.probabilities(images).max(axis=1).min() > 0.7
+
+
+def test_no_training_image_is_taken_for_the_noisy_grating_that_it_is(small_model, class_folder):
+    model = vc.train(class_folder, model=small_model, attention=False)
+    assert model.probabilities(class_folder).max(axis=1).min() > 0.8
 
 
 def test_a_class_of_copies_of_one_blank_is_not_refused(circuit):
@@ -126,8 +138,10 @@ def test_confidence_matches_accuracy_and_refusals_match_the_rate(settings):
     readings = doubt.gauge.scores(rows)
     found = doubt.probabilities(readings)
     sure, right = found.max(axis=1), found.argmax(axis=1) == labels
+    assert sure.mean() == pytest.approx(right.mean(), abs=0.04)
+    unfaded = doubt.typicality(readings) >= 0.05
     for half in sure < np.median(sure), sure >= np.median(sure):
-        assert sure[half].mean() == pytest.approx(right[half].mean(), abs=0.05)
+        assert sure[half & unfaded].mean() == pytest.approx(right[half & unfaded].mean(), abs=0.05)
     assert doubt.refuses(readings, 0.2).mean() == pytest.approx(0.2, abs=0.05)
     assert doubt.refuses(doubt.gauge.scores(rows + np.float32(30) * (np.arange(12) > 3))).all()
 
@@ -189,3 +203,8 @@ def test_the_command_says_none_of_these_in_every_form(model, tmp_path, monkeypat
     forced = [line.rsplit("\t", 1)[0] for line in run("m.npz", "--refuse", "0").stdout.splitlines()]
     assert forced == run("old.npz").stdout.splitlines()
     assert "train it again" in run("old.npz", "--refuse", "0.1").stderr
+    for flag, attend in ("--attend", True), ("--no-attend", False):
+        record = json.loads(run("m.npz", flag, "--format", "json").stdout)["predictions"][0]
+        np.testing.assert_allclose(
+            record["scores"], model.scores("blank.png", attend=attend)[0], atol=1e-4
+        )
