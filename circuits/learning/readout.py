@@ -307,7 +307,7 @@ def leads(scores: np.ndarray) -> np.ndarray:
     return scores - np.where(scores == best, second, best)
 
 
-def check_readout(kind: str, n_images: int, n_features: int = 1, n_classes: int = 2) -> None:
+def check_readout(kind: str, n_images: int, *, n_classes: int = 2) -> None:
     """Refuse a readout that cannot be fitted, before any features are computed for it."""
     if kind not in READOUTS:
         raise DataError(unknown("readout", kind, READOUTS))

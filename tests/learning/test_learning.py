@@ -70,8 +70,8 @@ def test_selection_holds_copies_and_groups_out_together(images, monkeypatch):
         selection, "fit_readout", lambda *a, **k: held.append(k["groups"]) or fit_readout(*a, **k)
     )
     circuit = configure(networks.hmax(select=True), 4)
-    train([*images, images[0]], [*LABELS, "a"], circuit, attention=False)
-    train(images, LABELS, circuit, groups=[0, 0, 0, 1, 1, 1], attention=False)
+    train([*images, images[0]], [*LABELS, "a"], circuit, attention=False, calibrate=False)
+    train(images, LABELS, circuit, groups=[0, 0, 0, 1, 1, 1], attention=False, calibrate=False)
     assert [len(set(keys)) for keys in (held[0], held[-1])] == [6, 2]
 
 
