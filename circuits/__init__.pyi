@@ -22,10 +22,10 @@ from .recognition.attention.glimpses import Glimpse as Glimpse
 from .recognition.attention.locating import Box as Box
 from .recognition.classifier import Classifier as Classifier
 from .recognition.classifier import load_model as load_model
-from .recognition.classifier import train as train
 from .recognition.extraction import extract as extract
 from .recognition.hmax import HMAX as HMAX
 from .recognition.pickles import old_pickles as old_pickles
+from .recognition.trainer import train as train
 from .saliency import saliency_map as saliency_map
 from .simulation.exposure import learn_by_exposure as learn_by_exposure
 from .simulation.fixed_points import fixed_point as fixed_point

@@ -35,7 +35,7 @@ from v1circuits.imaging.images import find_images
 from v1circuits.models.cells import cell
 from v1circuits.models.networks import RETINA
 from v1circuits.recognition.attention.locating import THRESHOLD
-from v1circuits.recognition.classifier import train
+from v1circuits.recognition.trainer import train
 from v1circuits.simulation.jobs import simulate
 
 _BINS, _POOL, _PROTOTYPES = 60, 10, 64

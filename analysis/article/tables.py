@@ -13,7 +13,7 @@ from v1circuits.analysis.protocol import Split, score_splits
 from v1circuits.analysis.reporting.tables import markdown_table
 from v1circuits.backends.fast.sharing import SharedWork
 from v1circuits.learning import configure
-from v1circuits.recognition.classifier import versions
+from v1circuits.recognition.trainer import versions
 from v1circuits.runtime.memory import available_memory
 
 FORMAT_VERSION = 1

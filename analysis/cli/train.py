@@ -59,8 +59,8 @@ def command(
     from v1circuits.analysis.datasets import load_dataset
     from v1circuits.analysis.protocol import cross_validate
     from v1circuits.analysis.protocol.copies import grouped
-    from v1circuits.recognition.classifier import train
     from v1circuits.recognition.settings import configured
+    from v1circuits.recognition.trainer import train
     from v1circuits.runtime.checkpoints import resumable
     from v1circuits.runtime.files import refuse_existing
 

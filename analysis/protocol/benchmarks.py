@@ -12,8 +12,8 @@ from v1circuits.analysis.protocol.scores import Score
 from v1circuits.analysis.protocol.splits import Split, score_splits
 from v1circuits.backends.devices import Device, identity_of
 from v1circuits.errors import DataError
-from v1circuits.recognition.classifier import versions
 from v1circuits.recognition.settings import configured
+from v1circuits.recognition.trainer import versions
 from v1circuits.runtime.files import PathLike
 from v1circuits.spec.circuit import Circuit
 

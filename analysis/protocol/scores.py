@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from v1circuits.analysis.datasets import Dataset
-from v1circuits.recognition.classifier import train
+from v1circuits.recognition.trainer import train
 from v1circuits.runtime.checkpoints import resumable
 from v1circuits.spec.circuit import Circuit
 

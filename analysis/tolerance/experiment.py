@@ -22,8 +22,9 @@ from v1circuits.backends.devices import Device
 from v1circuits.errors import DataError, LimitError, unknown
 from v1circuits.imaging.images import find_images, image_digest, image_name
 from v1circuits.models.dictionary_files import FOLDER
-from v1circuits.recognition.classifier import Classifier, train, versions
+from v1circuits.recognition.classifier import Classifier
 from v1circuits.recognition.settings import configured
+from v1circuits.recognition.trainer import train, versions
 from v1circuits.recognition.training import survey
 from v1circuits.runtime.checkpoints import Checkpoint, resumable
 from v1circuits.runtime.files import PathLike

@@ -16,7 +16,7 @@ from v1circuits.geometry.operations import (
     Pick,
     SeparableReduce,
 )
-from v1circuits.imaging.profiles import Link, Profile
+from v1circuits.imaging.profiles import Link, Profile, cubic
 
 
 # Images of one height share their row profiles.
@@ -335,12 +335,4 @@ def _bicubic(to: Axis, of: Axis) -> Profile:
         return Profile(np.arange(to.size), np.arange(to.size) + 1, np.ones((to.size, 1)))
     width = max(1.0, to.step / of.step)
     centres = (to.centres - of.origin) / of.step
-    return Profile.weighted(centres, 2 * width, of.size, lambda d: _cubic(d / width))
-
-
-def _cubic(distance: np.ndarray) -> np.ndarray:
-    """Keys's kernel, with a = -1/2."""
-    d = np.abs(distance)
-    return np.where(
-        d < 1, (1.5 * d - 2.5) * d * d + 1, (((d - 5) * d + 8) * d - 4) * -0.5 * (d < 2)
-    )
+    return Profile.weighted(centres, 2 * width, of.size, lambda d: cubic(d / width))

@@ -13,6 +13,7 @@ from PIL import Image
 from v1circuits.errors import ImageError, LimitError
 from v1circuits.imaging.decoding import MAX_PIXELS, opened
 from v1circuits.imaging.listing import files_below, folder_classes
+from v1circuits.imaging.profiles import cubic
 from v1circuits.imaging.srgb import array_in_srgb, image_in_srgb
 from v1circuits.imaging.stimulus_table import is_table, read_stimuli
 
@@ -384,9 +385,7 @@ def _fewer_rows(image: Image.Image, rows: int, colour: bool) -> list[Image.Image
     for top, strip in _strips(image, 16):
         places = (np.arange(top, top + strip.height) + 0.5) / ratio
         first, last = max(0, int(places[0]) - 2), min(rows, int(places[-1]) + 3)
-        x = np.abs(np.arange(first, last)[:, None] + 0.5 - places)
-        near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
-        weights = np.where(x < 1, near, far * (x < 2))
+        weights = cubic(np.arange(first, last)[:, None] + 0.5 - places)
         pixels = np.asarray(strip.convert("F") if strip.mode == "RGB" and bands == 1 else strip)
         pixels, step = pixels.reshape(strip.height, -1), max(1, _PRODUCT // weights.size)
         for left in range(0, pixels.shape[1], step):

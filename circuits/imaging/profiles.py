@@ -182,3 +182,11 @@ class Link(NamedTuple):
     source: int
     y: Profile
     x: Profile
+
+
+def cubic(distance: np.ndarray) -> np.ndarray:
+    """Keys's bicubic kernel, with a = -1/2."""
+    d = np.abs(distance)
+    return np.where(
+        d < 1, (1.5 * d - 2.5) * d * d + 1, (((d - 5) * d + 8) * d - 4) * -0.5 * (d < 2)
+    )

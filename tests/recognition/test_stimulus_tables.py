@@ -15,7 +15,7 @@ from v1circuits.analysis.protocol.scores import Score
 from v1circuits.errors import DataError
 from v1circuits.learning.groups import validation_keys
 from v1circuits.learning.readout import fit_readout
-from v1circuits.recognition import classifier
+from v1circuits.recognition import readouts
 
 
 @pytest.fixture
@@ -159,9 +159,9 @@ def test_the_svm_shares_out_groups_that_hold_several_classes():
 
 
 def test_the_commands_take_a_table(rows, small_model, monkeypatch):
-    held, fit = [], classifier.fit_readout
+    held, fit = [], readouts.fit_readout
     monkeypatch.setattr(
-        classifier,
+        readouts,
         "fit_readout",
         lambda *a, **k: held.append(len(set(k["groups"]))) or fit(*a, **k),
     )
