@@ -24,6 +24,7 @@ from v1circuits.geometry import (
 )
 from v1circuits.imaging.gabor import gabor_bank
 from v1circuits.learning import LearnPathways, Pathway, fit
+from v1circuits.models.contours import add_c1
 from v1circuits.models.multipath import multipath
 
 PROTOTYPES = 160  # For each pathway. Past 1,310 in all, the readout cuts a field into fewer tiles.
@@ -34,7 +35,9 @@ GRIDS = 4, 8
 def network() -> vc.Circuit:
     """Eight pathways as far as C1: multipath's two of contours, five of polarity, one of hue."""
     base = multipath(size=112)
-    wiring = vc.Wiring("multipath-v4", base)
+    wiring = vc.Wiring("multipath-v4", base.replace(learning=()).up_to("contour_s1"))
+    add_c1(wiring, "texture", "contour_s1", 2)
+    add_c1(wiring, "shape", "contour_s1", 4)
     full, half = _add_signed_s1(wiring, "full", 1), _add_signed_s1(wiring, "half", 2)
     dense, middle = _add_c1(wiring, full, 2), _add_c1(wiring, full, 4)
     wide = _add_c1(wiring, half, 4)

@@ -157,7 +157,10 @@ def _soft_grid(sheets: Sheets, layout: Any, grid: Any, reduce: Any) -> Sheets:
         """Linear interpolation between the regions' centres, which is flat past the outer ones."""
         fractions = 0.5 + grid.span * ((np.arange(grid.size) + 0.5) / grid.size - 0.5)
         knots = fractions * extent - 0.5
-        return np.array([np.interp(_centres(axis), knots, own) for own in np.eye(grid.size)])
+        own = np.array([np.interp(_centres(axis), knots, row) for row in np.eye(grid.size)])
+        return own * np.exp(
+            -grid.focus * np.interp(_centres(axis), [-0.5, extent - 0.5], [-1, 1]) ** 2
+        )
 
     parts = [
         (sheet, shares(y, layout.field[0]), shares(x, layout.field[1]))

@@ -43,13 +43,50 @@ def _competition(cells: Cells, source: str, pool: str, *, inhibition: float) -> 
     return quotient((match - inhibition * match.max(axis=0)).clip(0), cells.rates(pool))
 
 
+def _calm(cells: Cells, activity: str) -> np.ndarray:
+    return -cells.gather(activity)
+
+
+def _least_energy(cells: Cells, calm: str) -> np.ndarray:
+    return cells.gather(calm, "max") ** 2
+
+
+def _above_floor(cells: Cells, squares: str, floor: str, *, weight: float) -> np.ndarray:
+    """Each sheet has a floor of its own."""
+    counts = [np.prod(sheet.shape) for sheet in cells.evidence.layouts[cells.name].sheets]
+    energy, noise = cells.gather(squares), weight * cells.rates(floor).repeat(counts, axis=1)
+    return energy - np.minimum(noise, (1 - cells.number("leak")) * energy)
+
+
+def _salient_competition(
+    cells: Cells, source: str, pool: str, saliency: str, *, inhibition: float
+) -> np.ndarray:
+    return cells.rates(saliency) * _competition(cells, source, pool, inhibition=inhibition)
+
+
+def _with_magnitudes(cells: Cells, source: str) -> np.ndarray:
+    rates = cells.rates(source)
+    return np.vstack([rates, np.abs(rates)])[: len(cells.rates(cells.name))]
+
+
 def _products(cells: Cells, gates: str, source: str) -> np.ndarray:
     outer = np.einsum("gp,cp->gcp", cells.rates(gates), cells.rates(source))
     return outer.reshape(-1, outer.shape[2])
 
 
+def _weighted(cells: Cells, source: str) -> np.ndarray:
+    return cells.number("u") * cells.gather(source)
+
+
 def _signed_root(cells: Cells, source: str) -> np.ndarray:
-    total = cells.gather(source)
+    return _root_of(cells, cells.gather(source))
+
+
+def _adapted_root(cells: Cells, source: str, expected: str, *, adaptation: float) -> np.ndarray:
+    return _root_of(cells, cells.rates(source) - adaptation * cells.rates(expected))
+
+
+def _root_of(cells: Cells, total: np.ndarray) -> np.ndarray:
     # The root's slope is infinite at 0, so a sum that float32 cannot tell from 0 has no one root.
     tie = _ROUND_OFF * np.abs(total).max()
     unsure = (np.abs(total) < tie) & (cells.rates(cells.name) ** 2 < 2 * tie)
@@ -69,4 +106,6 @@ def _mirror_pooled(cells: Cells, source: str, *, mirroring: float) -> np.ndarray
 STAGES = by_name(
     *(_contour_energy, _cross_orientation, _centred, _patch_norm, _components, _squared_length),
     *(_competition, _products, _signed_root, _run_normalized, _mirror_pooled),
+    *(_calm, _least_energy, _above_floor, _salient_competition, _with_magnitudes),
+    *(_weighted, _adapted_root),
 )

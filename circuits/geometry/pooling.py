@@ -252,16 +252,21 @@ class SoftGrid(Geometry):
         The number of cells on a side.
     span : float
         The fraction of the image's height and width that the grid covers.
+    focus : float
+        Weights also fall away from the image's centre, by ``exp(-focus)`` at the middle of a side.
     """
 
     size: int = 3
     span: float = 1.0
+    focus: float = 0.0
 
     reductions = ("sum",)
 
     def __post_init__(self) -> None:
         self._integer("size", most=1000)
         self._number("span", above=1e-3, below=10)
+        self._number("focus")
+        self._require(0 <= self.focus <= 10, "focus", "from 0 to 10")
 
     def layout(self, source: Layout) -> Layout:
         def axis(extent: int) -> Axis:
@@ -272,15 +277,20 @@ class SoftGrid(Geometry):
 
     def operations(self, source: Layout) -> list[Operation]:
         (grid,) = self._cached_layout(source).sheets
-        links = [Link(0, s, *map(_shares, grid, sheet)) for s, sheet in enumerate(source.sheets)]
+        shares = partial(_shares, self.focus)
+        links = [
+            Link(0, s, *map(shares, source.field, grid, sheet))
+            for s, sheet in enumerate(source.sheets)
+        ]
         return [SeparableReduce(links)]
 
 
 @lru_cache(maxsize=4096)
-def _shares(grid: Axis, source: Axis) -> Profile:
+def _shares(focus: float, extent: int, grid: Axis, source: Axis) -> Profile:
     place = _clip((source.centres - grid.origin) / grid.step, 0, grid.size - 1)
     shares = np.maximum(1 - np.abs(place - np.arange(grid.size)[:, None]), 0).round(12)
-    return Profile.of_matrix(shares)
+    eccentricity = _clip(np.abs((2 * source.centres + 1) / extent - 1), 0, 1)
+    return Profile.of_matrix(shares * np.exp(-focus * eccentricity**2))
 
 
 @dataclass(frozen=True, eq=False)

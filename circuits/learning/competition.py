@@ -78,3 +78,18 @@ def compete(
         # A prototype that wins nothing stays where it is.
         prototypes = both(won[:pairs] + won[pairs:] * signs + prototypes[:pairs] / 2)
     return prototypes
+
+
+def expect(
+    matches: np.ndarray, inhibition: float, signals: np.ndarray, signs: np.ndarray
+) -> np.ndarray:
+    """Hebb's rule from each prototype's gate to the signals: their usual pattern when it is open.
+
+    `matches` is on (patch, prototype), in `compete`'s order. Gives a unit row for each prototype,
+    or zeros if its gate never opens.
+    """
+    gates = np.maximum(matches - inhibition * matches.max(axis=1, keepdims=True), 0)
+    own, twins = np.split(gates.T @ signals, 2)
+    half = own + twins * signs
+    half /= np.maximum(np.linalg.norm(half, axis=1, keepdims=True), _SILENT)
+    return np.vstack([half, half * signs])

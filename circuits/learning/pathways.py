@@ -14,12 +14,15 @@ from v1circuits.geometry import (
     AcrossChannels,
     Border,
     FilterBank,
+    GaussianWindow,
     Mirror,
     Repeat,
     SoftGrid,
+    WeightMatrix,
     WholeField,
 )
-from v1circuits.learning.competition import compete, decorrelate
+from v1circuits.learning.competition import compete, decorrelate, expect
+from v1circuits.learning.retina import fit_retina
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
@@ -27,10 +30,8 @@ from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
 MAX_PROTOTYPES = 8192
 _IMAGES = 500
 _PATCHES = 30_000
-_STAGES = (
-    *("bordered", "square", "contrast", "components", "energy", "pool", "match", "gate", "s2"),
-    *("pooled", "power", "norm", "level", "normalized", "c2"),
-)
+_LEAK = 0.05
+_SIGNED_ROOT = "sqrt(rectify(x)) - sqrt(rectify(-x))"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,16 @@ class Pathway(Record):
         The weight, on 0..1, with which a C2 cell pools its mirror twin.
     gain : float
         Scales C2, and so sets the pathway's share in the readout.
+    salient : bool
+        Each patch counts in C2 by its energy. Otherwise all count alike.
+    noise : float
+        This multiple of the quietest place's energy is first taken from each patch's.
+    magnitudes : int
+        S2 also carries the magnitudes of so many of the first components.
+    adaptation : float
+        The fraction, on 0..1, of a prototype's usual pattern that is taken from its pooled cells.
+    faint : float
+        The semi-saturation constant of C2. Without one, it scales any response up to full size.
     """
 
     name: str
@@ -77,6 +88,11 @@ class Pathway(Record):
     regions: SoftGrid = SoftGrid(3, span=0.87)  # noqa: RUF009 (it is frozen)
     mirroring: float = 0.22
     gain: float = 1.0
+    salient: bool = False
+    noise: float = 0.0
+    magnitudes: int = 0
+    adaptation: float = 0.0
+    faint: float = 0.0
 
     def __post_init__(self) -> None:
         self._text("name")
@@ -90,10 +106,32 @@ class Pathway(Record):
         self._integer("depth", most=1024)
         for field in ("floor", "contrast", "saturation", "gain"):
             self._number(field, above=0)
-        for field in ("whitening", "inhibition", "mirroring"):
+        for field in ("whitening", "inhibition", "mirroring", "adaptation", "faint"):
             self._number(field)
             self._require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
         self._require(isinstance(self.regions, SoftGrid), "regions", "a SoftGrid")
+        self._require(isinstance(self.salient, bool), "salient", "True or False")
+        self._number("noise")
+        self._require(
+            self.noise == 0 or (self.salient and self.noise > 0),
+            "noise",
+            "0, or above it if salient",
+        )
+        self._integer("magnitudes", least=0, most=1024)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The populations that it adds, in order, each without the prefix."""
+        return (
+            *("bordered", "square", "contrast", "components", "energy", "pool", "match"),
+            *(["activity", "calm", "floor"] if self.noise else []),
+            *(["saliency"] if self.salient else []),
+            "gate",
+            *(["signals"] if self.magnitudes else []),
+            "s2",
+            *(["summed", "usual", "familiarity", "expected"] if self.adaptation else []),
+            *("pooled", "power", "norm", "level", "normalized", "c2"),
+        )
 
     @property
     def side(self) -> int:
@@ -104,6 +142,11 @@ class Pathway(Record):
     def border(self) -> Border:
         """The margin round `source` that lets patches reach its edges."""
         return Border((self.side - 1) // 2)
+
+    @property
+    def _field(self) -> FilterBank:
+        """Sums a patch."""
+        return self.bank(np.ones((1, len(self.partners) * self.size**2)))
 
     def bank(self, filters: np.ndarray) -> FilterBank:
         """Turn rows of weights on a patch into receptive fields on `source`.
@@ -141,7 +184,7 @@ class Pathway(Record):
             Each row is on (channel, y, x).
         """
         rates, layout = self.border.apply(rates, layout, "sum"), self.border.layout(layout)
-        corners = self.bank(np.ones((1, len(rates) * self.size**2))).layout(layout)
+        corners = self._field.layout(layout)
         _, sheet, y, x = corners.locate((draws[:, None] * corners.positions).astype(int))
         channel, dy, dx = np.indices((len(rates), self.size, self.size)).reshape(3, -1)
         return rates.take(
@@ -176,13 +219,24 @@ class Pathway(Record):
             patches, mirrored, self.depth, self.whitening, self.floor
         )
         samples = _normalized(patches @ filters.T - mean, self.saturation)
-        self._add_s2(wiring, filters, mean, compete(samples, signs, pairs, rng))
+        prototypes = compete(samples, signs, pairs, rng)
+        self._add_components(wiring, filters, mean)
+        self._add_gates(wiring, prototypes)
+        # A magnitude is the same for a patch and its mirror image.
+        signals = np.hstack([samples, np.abs(samples[:, : self.magnitudes])])
+        signs = np.pad(signs, (0, signals.shape[1] - len(signs)), constant_values=1)
+        self._add_s2(wiring, len(mean), len(signs))
+        if self.adaptation:
+            usual = expect(samples @ prototypes.T, self.inhibition, signals, signs)
+            self._add_adapted_pool(wiring, usual)
+        else:
+            s2 = f"{self.name}_s2"
+            pooled = wiring.add(f"{self.name}_pooled", _SIGNED_ROOT, x=excite(s2, self.regions))
+            wiring.declare(pooled, "signed-root", s2)
         return self._add_c2(wiring, signs, pairs)
 
-    def _add_s2(
-        self, wiring: Wiring, filters: np.ndarray, mean: np.ndarray, prototypes: np.ndarray
-    ) -> None:
-        name, field = self.name, self.bank(np.ones_like(filters[:1]))
+    def _add_components(self, wiring: Wiring, filters: np.ndarray, mean: np.ndarray) -> None:
+        name, field = self.name, self._field
         bordered = wiring.add(f"{name}_bordered", "x", x=excite(self.source, self.border))
         square = wiring.add(f"{name}_square", "x**2", x=excite(bordered))
         contrast = wiring.add(
@@ -198,11 +252,6 @@ class Pathway(Record):
             x=excite(energy, AcrossChannels()),
             sigma=self.saturation,
         )
-        tuning = FilterBank(prototypes[..., None, None])
-        match = wiring.add(f"{name}_match", "x", x=excite(components, tuning))
-        rivals = inhibit(match, AcrossChannels(), "max", self.inhibition)
-        gate = wiring.add(f"{name}_gate", "rectify(x)", x=[excite(match), rivals, divide(pool)])
-        wiring.add(f"{name}_s2", "g * x", g=excite(gate, Repeat(len(mean))), x=excite(components))
 
         wiring.declare(bordered, "linear", self.source)
         wiring.declare(square, "square", bordered)
@@ -210,19 +259,85 @@ class Pathway(Record):
         wiring.declare(components, "components", bordered, contrast)
         wiring.declare(energy, "square", components)
         wiring.declare(pool, "squared-length", components)
+
+    def _add_gates(self, wiring: Wiring, prototypes: np.ndarray) -> None:
+        name, tuning = self.name, FilterBank(prototypes[..., None, None])
+        components, pool = f"{name}_components", f"{name}_pool"
+        match = wiring.add(f"{name}_match", "x", x=excite(components, tuning))
         wiring.declare(match, "linear", components)
-        wiring.declare(gate, "competition", match, pool, inhibition=self.inhibition)
-        wiring.declare(f"{name}_s2", "products", gate, components)
+        rivals = inhibit(match, AcrossChannels(), "max", self.inhibition)
+        drive = [excite(match), rivals, divide(pool)]
+        if not self.salient:
+            gate = wiring.add(f"{name}_gate", "rectify(x)", x=drive)
+            wiring.declare(gate, "competition", match, pool, inhibition=self.inhibition)
+            return
+        saliency = self._add_saliency(wiring)
+        gate = wiring.add(f"{name}_gate", "s * rectify(x)", x=drive, s=excite(saliency))
+        wiring.declare(
+            gate, "salient-competition", match, pool, saliency, inhibition=self.inhibition
+        )
+
+    def _add_saliency(self, wiring: Wiring) -> str:
+        name, square = self.name, f"{self.name}_square"
+        energy = excite(square, self._field)
+        if not self.noise:
+            return wiring.declare(wiring.add(f"{name}_saliency", "x", x=energy), "linear", square)
+        # Noise is everywhere, so the quietest place of each scale shows how strong it is.
+        level = excite(self.source, AcrossChannels(), "mean")
+        activity = wiring.add(f"{name}_activity", "x", x=level)
+        calm = wiring.add(f"{name}_calm", "-x", x=excite(activity, GaussianWindow(2)))
+        floor = wiring.add(f"{name}_floor", "x**2", x=excite(calm, WholeField("each"), "max"))
+        weight = self.noise * len(self.partners) * self.size**2
+        # A texture that fills the image is its own floor, and must not be silenced.
+        above, least = "maximum(x - f, leak * x)", excite(floor, weight=weight)
+        saliency = wiring.add(f"{name}_saliency", above, x=energy, f=least, leak=_LEAK)
+
+        wiring.declare(activity, "channel-mean", self.source)
+        wiring.declare(calm, "calm", activity)
+        wiring.declare(floor, "least-energy", calm)
+        return wiring.declare(saliency, "above-floor", square, floor, weight=weight)
+
+    def _add_s2(self, wiring: Wiring, depth: int, total: int) -> None:
+        name = self.name
+        gate, signals = f"{name}_gate", f"{name}_components"
+        if self.magnitudes:
+            components, copies = signals, np.eye(depth)[np.arange(total) % depth]
+            signals = wiring.add(
+                f"{name}_signals",
+                "maximum(x, sign * x)",
+                x=excite(components, WeightMatrix(copies)),
+                sign=np.where(np.arange(total) < depth, 1, -1),
+            )
+            wiring.declare(signals, "with-magnitudes", components)
+        s2 = wiring.add(f"{name}_s2", "g * x", g=excite(gate, Repeat(total)), x=excite(signals))
+        wiring.declare(s2, "products", gate, signals)
+
+    def _add_adapted_pool(self, wiring: Wiring, patterns: np.ndarray) -> None:
+        """Each prototype's cells drive one that inhibits them back, both by its usual pattern."""
+        name, depth, pattern = self.name, patterns.shape[1], patterns.ravel()
+        summed = wiring.add(f"{name}_summed", "x", x=excite(f"{name}_s2", self.regions))
+        usual = wiring.add(f"{name}_usual", "u * x", x=excite(summed), u=pattern)
+        familiarity = wiring.add(f"{name}_familiarity", "x", x=excite(usual, AcrossChannels(depth)))
+        expected = wiring.add(
+            f"{name}_expected", "u * x", x=excite(familiarity, Repeat(depth)), u=pattern
+        )
+        drive = [excite(summed), inhibit(expected, weight=self.adaptation)]
+        pooled = wiring.add(f"{name}_pooled", _SIGNED_ROOT, x=drive)
+
+        wiring.declare(summed, "linear", f"{name}_s2")
+        wiring.declare(usual, "weighted", summed)
+        wiring.declare(familiarity, "linear", usual)
+        wiring.declare(expected, "weighted", familiarity)
+        wiring.declare(pooled, "adapted-root", summed, expected, adaptation=self.adaptation)
 
     def _add_c2(self, wiring: Wiring, signs: np.ndarray, pairs: int) -> str:
-        name, depth = self.name, len(signs)
-        pooled = wiring.add(
-            f"{name}_pooled",
-            "sqrt(rectify(x)) - sqrt(rectify(-x))",
-            x=excite(f"{name}_s2", self.regions),
-        )
+        name, depth, pooled = self.name, len(signs), f"{self.name}_pooled"
         power = wiring.add(f"{name}_power", "x**2", x=excite(pooled))
-        norm = wiring.add(f"{name}_norm", "sqrt(x)", x=excite(power, AcrossChannels(depth)))
+        run = excite(power, AcrossChannels(depth))
+        if self.faint:
+            norm = wiring.add(f"{name}_norm", "sqrt(x) + sigma", x=run, sigma=self.faint)
+        else:
+            norm = wiring.add(f"{name}_norm", "sqrt(x)", x=run)
         level = wiring.add(f"{name}_level", "x", x=excite(norm, AcrossChannels(), "mean"))
         pools = divide(norm, Repeat(depth)), divide(level, WholeField(), "mean", 0.5)
         normalized = wiring.add(f"{name}_normalized", "x", x=[excite(pooled), *pools])
@@ -230,9 +345,8 @@ class Pathway(Record):
         twin = excite(normalized, Mirror(twins, np.tile(signs, 2 * pairs)), weight=self.mirroring)
         c2 = wiring.add(f"{name}_c2", "gain * x", x=[excite(normalized), twin], gain=self.gain)
 
-        wiring.declare(pooled, "signed-root", f"{name}_s2")
         wiring.declare(power, "square", pooled)
-        wiring.declare(norm, "root", power)
+        wiring.declare(norm, "patch-norm" if self.faint else "root", power)
         wiring.declare(level, "channel-mean", norm)
         wiring.declare(normalized, "run-normalized", pooled, norm, level)
         return wiring.declare(c2, "mirror-pooled", normalized, mirroring=self.mirroring)
@@ -250,16 +364,21 @@ class LearnPathways(Rule):
         Each with a name of its own.
     count : int
         The number of prototypes, rounded up so that each pathway has as many mirror pairs.
+    magnification : float, optional
+        Shrink the retina to this many times the training images' side, if that is smaller.
     """
 
     pathways: tuple[Pathway, ...]
     count: int = 512
+    magnification: float | None = None
 
     def __post_init__(self) -> None:
         self._records("pathways", Pathway)
         names = {pathway.name for pathway in self.pathways}
         self._require(0 < len(names) == len(self.pathways), "pathways", "of different names")
         self._integer("count", most=MAX_PROTOTYPES)
+        if self.magnification is not None:
+            self._number("magnification", above=0)
 
     def reads(self) -> tuple[str, ...]:
         """Name the populations that must exist when it is applied.
@@ -279,7 +398,7 @@ class LearnPathways(Rule):
         tuple of str
             Every stage of each pathway, as ``<name>_<stage>``.
         """
-        return tuple(f"{pathway.name}_{stage}" for pathway in self.pathways for stage in _STAGES)
+        return tuple(f"{p.name}_{stage}" for p in self.pathways for stage in p.stages)
 
     def prototypes(self) -> int:
         """Say how many prototypes the circuit has after it.
@@ -324,6 +443,7 @@ class LearnPathways(Rule):
         for pathway in self.pathways:
             channels = circuit.channels[pathway.source]
             pathway._require(len(pathway.partners) == channels, "partners", f"{channels} numbers")
+        circuit = fit_retina(circuit, training.images, self.magnification)
         chosen = training.rng.permutation(len(training.images))[:_IMAGES]
         pairs = -(-self.count // (2 * len(self.pathways)))
         draws = training.rng.random((len(chosen), min(_PATCHES, 500 * pairs) // len(chosen) + 1))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.geometry import FilterBank, Pyramid
+from v1circuits.geometry import FilterBank, Pyramid, SoftGrid
 from v1circuits.imaging.images import LUMA
 from v1circuits.learning.pathways import LearnPathways, Pathway
 from v1circuits.models.contours import EVEN, ODD, add_c1, add_s1, bank_labels, opposite, wavelets
@@ -16,17 +16,22 @@ from v1circuits.spec.wiring import Wiring, excite
 
 _COLOURS = "luminance", "red-green", "yellow-blue"
 OPPONENTS = np.array([LUMA, [1.05, -1.05, 0], [0.6, 0.6, -1.2]])
+_SIZE, _MAGNIFICATION = 200, 2.75
+_SHARED: dict[str, Any] = {"inhibition": 0.7, "mirroring": 0.4, "adaptation": 0.8, "faint": 0.02}
+_ORIENTED = {**_SHARED, "whitening": 0.4, "salient": True, "noise": 1.3}
+_CENTRAL = SoftGrid(3, span=0.87, focus=0.6)
 
 
-def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) -> Circuit:
+def multipath(colour: bool = True, *, size: int | None = None, prototypes: int = 512) -> Circuit:
     """Wire the network of four pathways: texture, shape, shading and surface.
 
     Parameters
     ----------
     colour : bool
         Without it, the network sees every image as grey.
-    size : int
-        Images are scaled to the area of a square with this side, in pixels.
+    size : int, optional
+        Images are scaled to the area of a square with this side, in pixels. By default it is 200,
+        or less if that would enlarge the training images more than 2.75 times.
     prototypes : int
         Their total, shared evenly among the pathways.
 
@@ -42,7 +47,7 @@ def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) ->
     """
     name, encoding = ("multipath", "rgb-area") if colour else ("multipath-grey", "grey-area")
     opponents = OPPONENTS if colour else np.ones((1, 1))
-    wiring = Wiring(name, Input("image", encoding, size))
+    wiring = Wiring(name, Input("image", encoding, _SIZE if size is None else size))
     labels = {"colour": _COLOURS[: len(opponents)]}
     mixture = FilterBank(opponents[..., None, None], labels=labels)
     wiring.add("opponent", "x", x=excite("image", mixture))
@@ -54,7 +59,8 @@ def multipath(colour: bool = True, *, size: int = 160, prototypes: int = 512) ->
     )
     return wiring.circuit(
         outputs=[pathway.source for pathway in pathways],
-        learning=LearnPathways(pathways, prototypes),
+        learning=LearnPathways(pathways, prototypes, _MAGNIFICATION if size is None else None),
+        attends=True,
         standardize=False,
     )
 
@@ -75,11 +81,10 @@ def _contour_pathways(wiring: Wiring, channels: int) -> tuple[Pathway, Pathway]:
     wiring.declare(pyramid, "linear", "opponent")
     s1 = add_s1(wiring, "contour", wiring.declare("contour_drive", "contour-energy", pyramid))
     partners = (*opposite(8), *opposite(4, 8), *opposite(4, 12))
+    fine, coarse = add_c1(wiring, "texture", s1, 3), add_c1(wiring, "shape", s1, 5)
     return (
-        Pathway(
-            "texture", add_c1(wiring, "texture", s1, 2), partners, size=2, spacing=2, gain=0.95
-        ),
-        Pathway("shape", add_c1(wiring, "shape", s1, 4), partners, spacing=2),
+        Pathway("texture", fine, partners, depth=40, magnitudes=40, gain=0.9, **_ORIENTED),
+        Pathway("shape", coarse, partners, size=4, magnitudes=40, regions=_CENTRAL, **_ORIENTED),
     )
 
 
@@ -95,9 +100,11 @@ def _shading_pathway(wiring: Wiring, luminance: np.ndarray) -> Pathway:
     wiring.declare("luminance", "linear", "image")
     wiring.declare("shading_pyramid", "linear", "luminance")
     wiring.declare("shading_drive", "half-wave", "shading_pyramid")
-    c1 = add_c1(wiring, "shading", add_s1(wiring, "shading", "shading_drive"), 4)
+    c1 = add_c1(wiring, "shading", add_s1(wiring, "shading", "shading_drive"), 5)
     partners = (*opposite(8), *opposite(4, 8), *opposite(4, 12))
-    return Pathway("shading", c1, partners, size=4, gain=0.75)
+    return Pathway(
+        "shading", c1, partners, size=4, magnitudes=16, regions=_CENTRAL, gain=0.65, **_ORIENTED
+    )
 
 
 def _surface_pathway(wiring: Wiring, channels: int) -> Pathway:
@@ -116,4 +123,14 @@ def _surface_pathway(wiring: Wiring, channels: int) -> Pathway:
         "contrast": 0.3,
         "saturation": 0.1,
     }
-    return Pathway("surface", c1, tuple(range(channels)), size=5, gain=0.65, **whitening)
+    return Pathway(
+        "surface",
+        c1,
+        tuple(range(channels)),
+        size=5,
+        depth=32,
+        magnitudes=16,
+        gain=0.5,
+        **whitening,
+        **_SHARED,
+    )

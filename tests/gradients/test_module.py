@@ -73,8 +73,10 @@ def test_gradients_are_those_of_the_plain_backend(name, circuits):
     change = (plain(signal, image + step) - plain(signal, image - step)) / 2
     assert (x.grad.numpy() * step).sum() == pytest.approx(change, rel=1e-4)
 
-    # Prototypes are stored in float32, and `is_edge` stands at a kink.
-    names = [n for n in numbers if not n.endswith(("values", "is_edge"))]
+    # Prototypes are stored in float32. The others stand at a kink: so does a rectified odd filter,
+    # since it gives 0 on a mirrored border.
+    kinks = "values", "is_edge", "sign", "light.geometry.weights", "_drive.geometry.weights"
+    names = [n for n in numbers if not n.endswith(kinks)]
     for key in [names[k] for k in rng.permutation(len(names))[:12]]:
         step = 1e-8 * rng.normal(size=numbers[key].shape) * np.abs(numbers[key]).max()
         up, down = (plain(numbers.applied({key: numbers[key] + s}), image) for s in (step, -step))

@@ -10,7 +10,7 @@ from v1circuits.core.layout import Layout
 from v1circuits.errors import WiringError
 from v1circuits.geometry import Border, Grid, Mirror, Pyramid, Repeat, SoftGrid, WholeField
 from v1circuits.learning import LearnPathways, Pathway, configure, fit
-from v1circuits.learning.competition import compete, decorrelate
+from v1circuits.learning.competition import compete, decorrelate, expect
 from v1circuits.models.multipath import multipath
 from v1circuits.spec.wiring import Wiring, excite
 
@@ -19,7 +19,7 @@ def reduced(colour=True, size=20, **changes):
     """The same wiring, with a small retina, few prototypes and few components."""
     circuit = multipath(colour, size=size, prototypes=16)
     (rule,) = circuit.learning
-    pathways = [pathway.replace(depth=4, **changes) for pathway in rule.pathways]
+    pathways = [pathway.replace(depth=4, magnitudes=2, **changes) for pathway in rule.pathways]
     return circuit.replace(learning=rule.replace(pathways=pathways))
 
 
@@ -67,9 +67,37 @@ def test_it_tells_apart_colours_of_one_luminance_and_its_grey_copy_cannot():
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 290), (290, 3), (50, 70, 3)])
 def test_any_shape_gives_as_many_finite_features(shape, crops):
-    program = Program(fit(reduced(size=160), crops[:1]))
+    program = Program(fit(reduced(size=200), crops[:1]))
     features = program.features(np.random.default_rng(0).random(shape))
-    assert features.shape == (16 * 4 * 9,) and np.isfinite(features).all()
+    assert features.shape == (16 * 6 * 9,) and np.isfinite(features).all()
+
+
+def test_a_grating_that_fills_the_image_is_not_taken_for_noise(fitted):
+    grating = 0.5 + 0.4 * np.sin(np.indices((20, 20))[1] * 1.2)
+    assert all(rates.std() > 0.05 for rates in Program(fitted)(grating).values())
+
+
+def test_noise_round_an_object_moves_c2_less_for_its_saliency_and_noise_floor(crops):
+    clean = np.full((120, 120, 3), 0.5)
+    clean[30:90, 30:90] = crops[0][:, :60] / 255
+    noisy = (clean + np.random.default_rng(0).normal(0, 0.05, (120, 120, 1))).clip(0, 1)
+    moves = []
+    for changes in {"salient": False, "noise": 0}, {"salient": True, "noise": 0}, {}:
+        program = Program(fit(reduced(size=120, **changes), crops), ["shape_c2"])
+        moves.append(np.linalg.norm(program.features(noisy) - program.features(clean)))
+    assert moves[0] > moves[1] > moves[2]
+
+
+def test_the_retina_follows_small_images_unless_its_size_is_given():
+    small = list(np.random.default_rng(0).random((2, 32, 32)))
+    sizes = [fit(reduced(size=size), small).inputs[0].size for size in (None, 100)]
+    assert sizes == [88, 100]
+
+
+def test_a_prototype_expects_the_signals_that_open_its_gate_and_their_mirror_images():
+    matches, signals = np.array([[1, 0.5], [0, 1]]), np.array([[3.0, 0], [0, -4]])
+    patterns = expect(matches, 0.6, signals, np.array([1, -1]))
+    np.testing.assert_allclose(patterns, [[0.6, 0.8], [0.6, -0.8]])
 
 
 def test_blank_training_images_give_finite_weights(crops):
@@ -78,8 +106,8 @@ def test_blank_training_images_give_finite_weights(crops):
 
 def test_the_retina_keeps_the_shape_and_fixes_the_area(tmp_path):
     Image.new("RGB", (400, 100)).save(tmp_path / "wide.png")
-    assert multipath().encode(tmp_path / "wide.png")["image"].shape == (3, 80, 320)
-    assert multipath(colour=False).encode(np.zeros((8, 2)))["image"].shape == (1, 320, 80)
+    assert multipath().encode(tmp_path / "wide.png")["image"].shape == (3, 100, 400)
+    assert multipath(colour=False).encode(np.zeros((8, 2)))["image"].shape == (1, 400, 100)
 
 
 def test_it_is_the_default_for_training_and_survives_saving(class_folder, make_classes, tmp_path):
@@ -153,6 +181,13 @@ def test_a_soft_grid_shares_out_each_source_exactly_once(grid, shape):
     np.testing.assert_allclose(np.bincount(pre, weight, source.size), 1)
 
 
+def test_a_focused_grid_weighs_each_source_by_its_distance_from_the_centre():
+    source = Layout.of_input((1, 1, 4))
+    _, pre, weight, _ = SoftGrid(2, focus=1).synapses(source, np.arange(4))
+    expected = np.exp(-(np.array([-0.75, -0.25, 0.25, 0.75]) ** 2))
+    np.testing.assert_allclose(np.bincount(pre, weight), expected)
+
+
 @settings(max_examples=30)
 @given(
     st.tuples(GRIDS, st.just("sum"))
@@ -197,6 +232,8 @@ def test_an_edited_wiring_changes_the_tuned_path_as_it_does_the_plain_one(edit, 
     [
         (lambda: Pathway("p", "c1", (1, 2, 0)), "partners must be channel numbers"),
         (lambda: Pathway("p", "c1", (0,), inhibition=2), "inhibition must be from 0 to 1"),
+        (lambda: Pathway("p", "c1", (0,), noise=1), "noise must be 0, or above it if salient"),
+        (lambda: SoftGrid(3, focus=-1), "focus must be from 0 to 10"),
         (lambda: LearnPathways([Pathway("p", "c1", (0,))] * 2), "of different names"),
         (lambda: fit(reduced(partners=(0,)), [np.zeros((9, 9))]), "partners must be 16 numbers"),
         (lambda: Mirror([0, 0], [1, 1]), "each channel's number, once"),

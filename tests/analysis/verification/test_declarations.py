@@ -15,7 +15,7 @@ from v1circuits.analysis.verification import algebra, verify
 from v1circuits.analysis.verification.miniature import miniature
 from v1circuits.core.records import Record
 from v1circuits.geometry import FilterBank, OneToOne, ScaledFilters, Window
-from v1circuits.learning import ImprintPrototypes, LearnPathways, LearnScales, fit
+from v1circuits.learning import ImprintPrototypes, LearnPathways, LearnScales, Pathway, fit
 from v1circuits.models.multipath import multipath
 from v1circuits.models.undeclared import declare_by_name
 
@@ -187,7 +187,7 @@ def test_nor_is_one_inside_another_or_one_that_expect_relies_on():
 def pathway():
     """`multipath` after learning, with one pathway of few components."""
     circuit = multipath()
-    shape = circuit.learning[0].pathways[1].replace(depth=6)
+    shape = circuit.learning[0].pathways[1].replace(depth=6, magnitudes=2)
     return miniature(circuit.replace(learning=LearnPathways([shape])))[0]
 
 
@@ -198,8 +198,15 @@ def test_multipath_meets_its_oracles_before_and_after_learning(colour):
         assert result.passed, result
 
 
-def test_multipath_meets_them_in_brian2_and_as_it_was_saved_before(pathway):
+def test_multipath_meets_them_in_brian2(pathway):
     assert verify(pathway, backend="brian2").passed
+
+
+def test_a_plain_pathway_meets_them_as_it_was_saved_before():
+    circuit = multipath()
+    plain = Pathway("shape", "shape_c1", circuit.learning[0].pathways[1].partners, depth=6)
+    pathway = miniature(circuit.replace(learning=LearnPathways([plain])))[0]
+    assert check(pathway).passed
     bare = pathway.replace(populations=[p.replace(computes=None) for p in pathway.populations])
     again = declare_by_name(bare)
     assert [p.computes for p in again.populations] == [p.computes for p in pathway.populations]
