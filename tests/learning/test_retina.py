@@ -3,6 +3,8 @@ import pytest
 
 import v1circuits as vc
 from v1circuits.learning.retina import fit_retina
+from v1circuits.models.multipath import multipath
+from v1circuits.recognition.sizes import at_size
 
 
 def retina(shapes, encoding="grey-area", magnification=4):
@@ -27,3 +29,9 @@ def test_it_stays_large_enough_for_the_filters():
     wiring = vc.Wiring("wide", vc.Input("image", "grey", 160))
     wiring.add("cells", "x", x=vc.excite("image", vc.geometry.FilterBank(np.ones((1, 1, 61, 61)))))
     assert fit_retina(wiring.circuit(), [np.zeros((8, 8))], 4).inputs[0].size == 61
+
+
+def test_multipath_follows_small_images_unless_it_is_given_a_size():
+    images, own = np.random.default_rng(0).random((4, 8, 8)), multipath(prototypes=8)
+    circuits = own, multipath(size=60, prototypes=8), at_size(own, 70)
+    assert [vc.learning.fit(c, images).inputs[0].size for c in circuits] == [48, 60, 70]
