@@ -22,8 +22,8 @@ HERE = Path(__file__).parent
 def wiring() -> Figure:
     circuit = vc.get_circuit("multipath")
     (rule,) = circuit.learning
-    figure, ax = style.new_figure(size=(style.PAGE, 6.4))
-    ax.set(xlim=(-0.45, 4), ylim=(10, -0.5))
+    figure, ax = style.new_figure(size=(style.PAGE, 7))
+    ax.set(xlim=(-0.45, 4), ylim=(11, -0.5))
     ax.set_axis_off()
 
     def box(x, width, y, text, colour, above=()):
@@ -53,28 +53,32 @@ def wiring() -> Figure:
             else "The three channels,\nreduced"
         )
         box(k + 0.5, 1, 2, c1, style.GREEN, [(k + 0.5, 1 if stride else 0)])
-        patch = f"{pathway.size}×{pathway.size} cells, {pathway.spacing} apart"
+        patch = f"Patches of {pathway.size}×{pathway.size} cells"
         box(k + 0.5, 1, 3, f"$\\bf{{{pathway.name}}}$\n{patch}", style.ORANGE, [(k + 0.5, 2)])
-    depth, count = rule.pathways[0].depth, rule.count // len(rule.pathways)
-    regions = rule.pathways[0].regions.size
+    first, count = rule.pathways[0], rule.count // len(rule.pathways)
+    depths, regions = [pathway.depth for pathway in rule.pathways], first.regions.size
     stages = [
-        f"Divide each patch by its norm, and take {depth} decorrelated components x (learned)",
+        f"Divide each patch by its norm, and take {min(depths)} to {max(depths)} decorrelated "
+        "components x (learned)",
         f"Match x to {count} prototypes (learned)\n"
         f"Gate g: each match less {rivals} of the best, rectified and normalized",
-        f"Every gate times every component: g · x, in {count}×{depth} channels",
-        f"Sum over scales, into {regions}×{regions} overlapping regions\nSigned square root",
+        "Weigh g by saliency, the patch's energy above the noise floor (but not in surface)\n"
+        "Every gate times every component, g · x, and times the first ones' magnitudes, g · |x|",
+        f"Sum over scales, into {regions}×{regions} overlapping regions",
+        f"Take away {first.adaptation} of each prototype's usual pattern (learned)\n"
+        "Signed square root",
         "Divide by the norm of each prototype's cells, plus half of the mean norm\n"
-        "Add a little of the cell that sees the mirror image",
+        f"Add {first.mirroring} of the cell that sees the mirror image",
     ]
     for y, text in enumerate(stages, 4):
         box(2, 4, y, text, style.ORANGE if y < 7 else style.VERMILION, columns(y - 1))
-    cells = rule.count * depth * regions**2
-    box(2, 4, 9, f"Linear readout of {cells:,} cells", style.GREY, columns(8))
-    for y, layer in [(1, "S1"), (2, "C1"), (4.5, "S2"), (7.5, "C2")]:
+    cells = count * regions**2 * sum(p.depth + p.magnitudes for p in rule.pathways)
+    box(2, 4, 10, f"Linear readout of {cells:,} cells", style.GREY, columns(9))
+    for y, layer in [(1, "S1"), (2, "C1"), (4.5, "S2"), (8, "C2")]:
         ax.text(-0.25, y, layer, weight="bold", size=10, ha="center", va="center")
     ax.text(
         2,
-        9.75,
+        10.75,
         "S2 and C2 are wired alike in the four pathways, each with its own weights.",
         ha="center",
     )

@@ -16,7 +16,7 @@ from v1circuits.spec.wiring import Wiring, excite
 
 _COLOURS = "luminance", "red-green", "yellow-blue"
 OPPONENTS = np.array([LUMA, [1.05, -1.05, 0], [0.6, 0.6, -1.2]])
-_SIZE, _MAGNIFICATION = 200, 2.75
+_SIZE, _MAGNIFICATION = 200, 4
 _SHARED: dict[str, Any] = {"inhibition": 0.7, "mirroring": 0.4, "adaptation": 0.8, "faint": 0.02}
 _ORIENTED = {**_SHARED, "whitening": 0.4, "salient": True, "noise": 1.3}
 _CENTRAL = SoftGrid(3, span=0.87, focus=0.6)
@@ -31,7 +31,7 @@ def multipath(colour: bool = True, *, size: int | None = None, prototypes: int =
         Without it, the network sees every image as grey.
     size : int, optional
         Images are scaled to the area of a square with this side, in pixels. By default it is 200,
-        or less if that would enlarge the training images more than 2.75 times.
+        or less if that would enlarge the training images more than 4 times.
     prototypes : int
         Their total, shared evenly among the pathways.
 

@@ -91,7 +91,7 @@ def test_noise_round_an_object_moves_c2_less_for_its_saliency_and_noise_floor(cr
 def test_the_retina_follows_small_images_unless_its_size_is_given():
     small = list(np.random.default_rng(0).random((2, 32, 32)))
     sizes = [fit(reduced(size=size), small).inputs[0].size for size in (None, 100)]
-    assert sizes == [88, 100]
+    assert sizes == [128, 100]
 
 
 def test_a_prototype_expects_the_signals_that_open_its_gate_and_their_mirror_images():
