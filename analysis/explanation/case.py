@@ -10,6 +10,7 @@ from v1circuits.analysis.explanation.top_down import top_down_saliency
 from v1circuits.errors import DataError, unknown
 from v1circuits.imaging.images import ImageSource, load_image
 from v1circuits.imaging.resample import resize
+from v1circuits.recognition.attention.glimpses import Glimpse
 from v1circuits.recognition.classifier import Classifier
 from v1circuits.recognition.layers import LayerReader
 
@@ -34,6 +35,8 @@ class Explanation:
         Whether those cells played a part in the scores.
     matches : list of Match
         The prototypes that added most to the score, the strongest first.
+    glimpse : Glimpse or None
+        Where in the image `picture` is from, if the model attended.
     """
 
     picture: np.ndarray
@@ -42,6 +45,7 @@ class Explanation:
     saliency: np.ndarray | None
     uses_saliency: bool
     matches: list[Match]
+    glimpse: Glimpse | None = None
 
 
 def explain(
@@ -74,7 +78,8 @@ def explain(
     circuit, readout = classifier.circuit, classifier.readout
     attend = classifier.attends if attend is None else attend
     # All that is shown is of the glimpse, since the scores are.
-    image = classifier.glimpse(image).picture if attend else image
+    glimpse = classifier.glimpse(image) if attend else None
+    image = image if glimpse is None else glimpse.picture
     row, blocks = LayerReader(circuit)(image)
     names = [str(name) for name in readout.classes]
     scores = readout.scores(row[None])[0]
@@ -97,4 +102,5 @@ def explain(
         top,
     )
     by_class = dict(zip(names, scores.tolist(), strict=True))
-    return Explanation(picture, label, by_class, saliency, bool(circuit.classes) or attend, matches)
+    used = bool(circuit.classes) or attend
+    return Explanation(picture, label, by_class, saliency, used, matches, glimpse)

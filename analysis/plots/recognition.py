@@ -143,7 +143,11 @@ def explanation_figure(
     picture, saliency, scores = rows[0].subplots(1, 3, width_ratios=[3, 3, 2])
     height, width, _ = why.picture.shape
     picture.imshow(why.picture, extent=(0, width, height, 0))
-    picture.set_title("Where prototypes fit best")
+    whence = ""
+    if (seen := why.glimpse) is not None and seen.shifted:
+        y, x = seen.top + seen.height / 2, seen.left + seen.width / 2
+        whence = f"\n(in a glimpse at row {y:.0f}, column {x:.0f})"
+    picture.set_title(f"Where prototypes fit best{whence}")
     if why.saliency is not None:
         saliency.imshow(why.picture.mean(axis=2), cmap="gray", vmin=0, vmax=1)
         heat = saliency.imshow(why.saliency, cmap="inferno", alpha=0.7)

@@ -1,6 +1,7 @@
 """Attention, top-down saliency and `locate`, on drawn objects whose places are known."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from v1circuits.analysis.tolerance.displays import dead_leaves
 from v1circuits.backends.fast import evaluate
 from v1circuits.errors import DataError, ImageError, LimitError
 from v1circuits.models.multipath import multipath
+from v1circuits.recognition.attention import locating
 from v1circuits.recognition.attention.frame import Window, learn_frame
 
 NAMES = ["cross", "heart", "star"]
@@ -72,7 +74,9 @@ def test_the_scores_and_the_explanation_are_those_of_the_glimpse(model):
         (28, 66), abs=3
     )
     np.testing.assert_allclose(model.scores(seen.picture, attend=False), scores, atol=1e-4)
-    np.testing.assert_allclose(list(explain(model, image).scores.values()), scores[0], atol=1e-4)
+    why = explain(model, image)
+    np.testing.assert_allclose(list(why.scores.values()), scores[0], atol=1e-4)
+    assert why.glimpse[1:] == seen[1:]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +86,42 @@ def test_classes_that_differ_only_by_place_or_size_are_left_where_they_are(first
     images = [drawn(("star", *pose), seed=k) for pose in (first, second) for k in range(4)]
     own = trained(images, np.repeat([0, 1], 4))
     between = [drawn(("star", *pose)) for pose in np.linspace(first, second, 5)]
+    between.append(between[2] + np.random.default_rng(0).normal(0, 0.02, (96, 96)))
     assert own.frame.anchored.all()
     assert np.array_equal(own.scores(between), own.scores(between, attend=False))
+
+
+def test_a_guess_at_an_empty_home_does_not_stop_the_search(model):
+    for code, name in enumerate(NAMES):
+        own = replace(model, frame=replace(model.frame, anchored=np.arange(3) != code))
+        assert own.predict(drawn((name, 24, 72, 20))).tolist() == [name]
+
+
+@pytest.mark.parametrize("ground", [0.1, 1.0])
+def test_a_plain_ground_of_another_shade_gets_no_halo(model, ground):
+    seen = model.glimpse(drawn(("star", 28, 66, 20), behind=np.full((96, 96), ground)))
+    assert seen.shifted
+    np.testing.assert_allclose(seen.picture[:15], ground, atol=1e-5)
+
+
+def test_the_spotlight_spares_the_tails_of_a_gaussian_but_not_noise():
+    radius = np.hypot(*np.mgrid[-64:64, -64:64])
+    images = [0.5 + 0.4 * np.exp(-(radius**2) / (2 * sigma**2)) for sigma in (9, 14)]
+    frame = learn_frame(images, np.array([0, 1]), 1)
+    assert all(frame.routed(image, None) is image for image in images)
+    noisy = images[1] + np.random.default_rng(0).normal(0, 1 / 255, radius.shape)
+    assert np.ptp(frame.routed(noisy, None)[:10]) == 0
+
+
+def test_a_large_picture_is_searched_down_to_the_learned_size(model, monkeypatch):
+    scene = drawn(("star", 50, 60, 20), shape=(140, 230))
+    learned = np.prod(model.frame.objects[2]) ** 0.5
+    needed = scene.size * (locating.WINDOW / learned) ** 2
+    monkeypatch.setattr(locating, "MAX_PIXELS", 1.05 * needed)
+    assert len(model.locate(scene, "star")) == 1
+    monkeypatch.setattr(locating, "MAX_PIXELS", 0.95 * needed)
+    with pytest.raises(LimitError, match="give sizes from"):
+        model.locate(scene, "star")
 
 
 def test_locate_boxes_each_object_at_its_own_size(model):

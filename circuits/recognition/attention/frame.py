@@ -54,6 +54,8 @@ class Frame:
         where they are.
     lead : float
         How far the readout's score for the right class usually is above the next, held out.
+    ripple : float
+        How far the blank strayed from its colour, as it does in the tails of a Gaussian.
     """
 
     spotlight: np.ndarray
@@ -61,6 +63,7 @@ class Frame:
     shapes: np.ndarray
     anchored: np.ndarray
     lead: float = 1.0
+    ripple: float = 0.0
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Give what a model's archive holds of it."""
@@ -72,16 +75,17 @@ class Frame:
         own = [members.get(f"frame_{f.name}") for f in fields(cls)]
         if all(array is None for array in own):
             return None
-        spotlight, ground, shapes, anchored, lead = (np.asarray(array) for array in own)
-        numbers = spotlight, ground, shapes, lead
+        spotlight, ground, shapes, anchored, lead, ripple = (np.asarray(array) for array in own)
+        numbers = spotlight, ground, shapes, lead, ripple
         if not (
             all(array.dtype.kind == "f" and np.isfinite(array).all() for array in numbers)
-            and (spotlight.ndim, ground.shape, lead.shape, anchored.dtype) == (2, (3,), (), bool)
+            and (spotlight.ndim, ground.shape, anchored.dtype) == (2, (3,), bool)
+            and lead.shape == ripple.shape == ()
             and shapes.shape == (*anchored.shape, 2)
             and min(spotlight.max(initial=0), shapes.min(initial=1), lead) > 0
         ):
             raise DataError("it is damaged (its attention is incomplete): copy or train it again")
-        return cls(spotlight, ground, shapes, anchored, float(lead))
+        return cls(spotlight, ground, shapes, anchored, float(lead), float(ripple))
 
     @cached_property
     def digest(self) -> str:
@@ -124,9 +128,10 @@ class Frame:
         """Show a window of an image as a class's training images showed their objects.
 
         With no window, the image stays in its place. The spotlight is used only against clutter
-        or noise, so an image like those of training comes back as it is.
+        or noise, so an object on a plain ground of any colour comes back as it is.
         """
-        if window is None and self.filled:
+        # The spotlight's edge would be a false cue where only place or size tells the classes.
+        if window is None and (self.filled or self.anchored.all()):
             return source
         shape = image_shape(source)
         box = np.array([0, 0, *shape], float)
@@ -142,15 +147,18 @@ class Frame:
         if self.filled:
             return part
         start, sides = _pixels(box * shrink)
-        view = np.full((*sides, 3), self.ground, np.float32)
-        lay(view, part, 1, np.maximum(-start, 0))
-        light = scaled(self.spotlight, view.shape)
-        differs = np.abs(view - self.ground).max(axis=2) > _ROUNDING
+        corner, light = np.maximum(-start, 0), scaled(self.spotlight, sides)
+        within = light[corner[0] :, corner[1] :][: len(part), : part.shape[1]]
+        around = part[: len(within), : within.shape[1]][within == 0]
+        ground = np.median(around[::7], axis=0) if len(around) else self.ground
+        marks = (np.abs(around - ground).max(axis=1) > self.ripple + _ROUNDING).sum()
         # The object itself may reach where none did in training, and must not be cut.
-        surround = light == 0
-        if differs[surround].sum() <= min((~surround).sum(), surround.sum() / 2):
-            return source if window is None else view
-        return self.ground + light[..., None] * (view - self.ground)
+        plain = marks <= min(np.count_nonzero(light), len(around) / 2)
+        if plain and window is None:
+            return source
+        view = np.full((*sides, 3), ground if plain else self.ground, np.float32)
+        lay(view, part, 1, corner)
+        return view if plain else self.ground + light[..., None] * (view - self.ground)
 
     def object_in(self, source: ImageSource, side: float) -> tuple[np.ndarray, np.ndarray]:
         """Cut a training image's object out, at the area of a square, and give its opacity."""
@@ -169,10 +177,11 @@ def learn_frame(images: Sequence[Any], codes: np.ndarray, n_jobs: int | None) ->
     ]
     rest = np.array(shapes), np.zeros(len(shapes), bool)
     filled = Frame(np.ones((1, 1), np.float32), np.full(3, BACKGROUND, np.float32), *rest)
-    power, grounds = np.zeros((_CELLS, _CELLS)), []
+    power, grounds, ripple = np.zeros((_CELLS, _CELLS)), [], 0.0
     with closing(thread_map(_figure, images, n_jobs=n_jobs)) as figures:  # type: ignore[type-var]
-        for ground, figure in figures:
+        for ground, own, figure in figures:
             power += figure
+            ripple = max(ripple, own)
             grounds.append(ground)
             if (power > 0).mean() > _FULL:
                 return filled
@@ -180,18 +189,19 @@ def learn_frame(images: Sequence[Any], codes: np.ndarray, n_jobs: int | None) ->
         return filled
     # Whole where objects have half of their usual contrast, so that it fades as their edges do
     spotlight = np.minimum(2 * np.sqrt(power / np.median(power[power > 0])), 1)
-    return Frame(spotlight.astype(np.float32), np.median(grounds, axis=0), *rest)
+    return Frame(spotlight.astype(np.float32), np.median(grounds, axis=0), *rest, ripple=ripple)
 
 
-def _figure(source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
-    """An image's ground, and its power on the spotlight's cells, which is 0 where it is blank."""
+def _figure(source: ImageSource) -> tuple[np.ndarray, float, np.ndarray]:
+    """An image's ground, its ripple, and its power on the spotlight's cells: 0 where blank."""
     picture = load_image(source, True, min(*image_shape(source), _SIDE))
     border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
     ground = np.median(border, axis=0)
     contrast = np.abs(picture - ground).max(axis=2)
     power = Image.fromarray(np.where(contrast > _BLANK, contrast**2, np.float32(0)))
     cells = np.asarray(power.resize((_CELLS, _CELLS), Image.Resampling.BOX))
-    return ground, cells / (cells.sum() or 1)
+    ripple = np.quantile(np.where(contrast > _BLANK, 0, contrast), 0.95)
+    return ground, float(ripple), cells / (cells.sum() or 1)
 
 
 def _bounds(used: np.ndarray) -> np.ndarray:
@@ -227,7 +237,7 @@ def lay(canvas: np.ndarray, picture: np.ndarray, opacity: Any, corner: np.ndarra
     )
 
 
-def scaled(plane: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+def scaled(plane: np.ndarray, shape: Sequence[int] | np.ndarray) -> np.ndarray:
     """Resize a map of weights, with no overshoot."""
     size = shape[1], shape[0]
     return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))

@@ -24,6 +24,8 @@ from v1circuits.spec.circuit import Circuit
 GLIMPSES = 3
 #: A window gets a glimpse if its priority is this far above home's, and within this of the best.
 _ABOVE, _WITHIN = 0.1, 0.25
+#: On a blank, an object that has moved gains far more than that. Scattered dots at home do not.
+_ABOVE_ON_BLANK = 0.2
 #: What priority counts for beside a glimpse's score, and what home is given. An object that was
 #: learned on a blank has a sure outline, while a photograph's best window is less certain.
 _ON_BLANK, _IN_PHOTOGRAPHS = (2.0, 0.2), (0.5, 0.25)
@@ -70,12 +72,12 @@ class _Chooser(LayerReader):
 
     def __init__(self, cells: Circuit, frame: Frame, device: Device) -> None:
         super().__init__(cells, grid="native", device=device)
-        self.home = frame.home
+        self.home, self.above = frame.home, _ABOVE if frame.filled else _ABOVE_ON_BLANK
 
     def row(self, response: Response) -> tuple[np.ndarray, Blocks]:
         maps, chosen = Maps(response), np.zeros((GLIMPSES, 5), np.float32)
         at_home = maps.priority[maps.near(self.home)].max()
-        floor = max(at_home + _ABOVE, maps.priority.max() - _WITHIN)
+        floor = max(at_home + self.above, maps.priority.max() - _WITHIN)
         for k, (window, position) in enumerate(islice(maps.peaks(maps.priority, floor), GLIMPSES)):
             chosen[k] = (
                 *window,
@@ -110,7 +112,8 @@ def attended(
         merit, at_home = rows[:, :count].max(axis=1) + bonus, rows[usable, :count]
         # A photograph that is surely known needs no search. A spotlight on nothing can score high.
         sure = frame.filled & (leads(at_home).max(axis=1) > frame.lead)
-        free = usable[~(sure | frame.anchored[at_home.argmax(axis=1)])]
+        free = usable[~(sure | frame.anchored.all())]
+        anchored = frame.anchored[rows[:, :count].argmax(axis=1)]
         if len(free):
             chosen = gather(_Chooser(cells, frame, work.device), [images[i] for i in free], work)
             glimpses = [
@@ -121,6 +124,10 @@ def attended(
             ]
             found: Any = gather(reader, [g[1] for g in glimpses], work, readout) if glimpses else []
             for (index, glimpse, above), row in zip(glimpses, found, strict=True):
+                # A move would turn one such class into another. But home may be empty, and its
+                # class a guess, so an object of any other class is still found.
+                if anchored[index] and frame.anchored[row[:count].argmax()]:
+                    continue
                 if (own := row[:count].max() + weight * above) > merit[index]:
                     merit[index], rows[index], seen[index] = own, row, glimpse
     return rows, seen

@@ -30,6 +30,9 @@ _LEAST_CONTRAST, _LEAST_LEAD = 0.15, 0.2
 #: Sizes that a search tries, as multiples of the learned one, and the least pixels a side
 _SMALLEST, _LARGEST, _LEAST_PIXELS = 0.5, 1.42, 32
 _MOST_WINDOWS = 4.2  # Across an image
+#: A window is mistaken for another class if it has these shares of the image's rates at home: in
+#: the cell for any object, in that class's saliency, and in what that gains by the move.
+_WHOLE, _LIKE, _GAIN = 0.6, 0.6, 0.3
 
 
 def learn_attention(
@@ -66,7 +69,7 @@ def learn_attention(
         weights, bias = _templates(np.vstack([rows for rows, _ in found]), labels, views)
     templates = weights.T.reshape(len(bias), -1, *lessons.cells)
     circuit = cells.searching(cells.with_templates(circuit, templates, bias), *_sizes(frame))
-    anchored = _anchored(circuit, frame, [[images[i] for i in own[:2]] for own in members], n_jobs)
+    anchored = _anchored(circuit, frame, [[images[i] for i in own[:3]] for own in members], n_jobs)
     held_out = readout.held_out
     assert held_out is not None
     own = leads(held_out.scores)[np.arange(len(held_out.codes)), held_out.codes]
@@ -136,11 +139,11 @@ def _anchored(
 
     def mistaken(job: tuple[int, Any]) -> np.ndarray:
         code, maps = job[0], Maps.of(program, job[1])
-        home, anywhere = (
-            maps.saliency[:, maps.near(frame.home)].max(axis=1),
-            maps.saliency.max(axis=1),
-        )
-        return (anywhere > 0.7 * home[code]) & (anywhere - home > 0.3 * home[code])
+        near = maps.near(frame.home)
+        home, anywhere = maps.saliency[:, near].max(axis=1), maps.saliency.max(axis=1)
+        # A part of it may be like another class, as a W holds a V, but that is no whole object.
+        whole = maps.object[maps.saliency.argmax(axis=1)] > _WHOLE * maps.object[near].max()
+        return whole & (anywhere > _LIKE * home[code]) & (anywhere - home > _GAIN * home[code])
 
     jobs = [(code, image) for code, own in enumerate(examples) for image in own]
     found = np.array(list(thread_map(mistaken, jobs, n_jobs=n_jobs)))

@@ -65,15 +65,17 @@ def search(
     learned = frame.objects.prod(axis=1) ** 0.5
     if code is not None:
         learned = learned[[code]]
+    finest = side * WINDOW / MAX_PIXELS**0.5
     if sizes is None:
         least, most = min(_OF_LEARNED * learned.min(), _OF_PICTURE * side), side
         # Far below the learned size, an object has too few pixels to be told.
-        least = min(max(least, min(learned.min(), WINDOW / 2)), most)
+        # In a large picture the search gives up small sizes, but never the learned one.
+        least = min(max(least, min(learned.min(), max(WINDOW / 2, finest))), most)
     else:
         least, most = _checked(sizes) * [learned.min(), learned.max()]
         most = max(least, min(most, 2 * side))
-    if (side * WINDOW / least) ** 2 > MAX_PIXELS:
-        fewest = side * WINDOW / MAX_PIXELS**0.5 / learned.min()
+    if least < finest:
+        fewest = finest / learned.min()
         raise LimitError(
             f"{image_name(image, 0)} is {shape[1]}×{shape[0]} pixels, and a search of it for "
             f"objects of {least:.0f} passes the limit of {MAX_PIXELS**0.5 / WINDOW:.0f} of them a "
