@@ -15,7 +15,7 @@ from v1circuits.analysis.tolerance.displays import dead_leaves
 from v1circuits.backends.fast import evaluate
 from v1circuits.errors import DataError, ImageError, LimitError
 from v1circuits.models.multipath import multipath
-from v1circuits.recognition.attention import locating
+from v1circuits.recognition.attention import locating, tiles
 from v1circuits.recognition.attention.frame import Window, learn_frame
 
 NAMES = ["cross", "heart", "star"]
@@ -122,6 +122,17 @@ def test_a_large_picture_is_searched_down_to_the_learned_size(model, monkeypatch
     monkeypatch.setattr(locating, "MAX_PIXELS", 0.95 * needed)
     with pytest.raises(LimitError, match="give sizes from"):
         model.locate(scene, "star")
+
+
+def test_tiles_give_the_rates_of_the_whole_picture(model, monkeypatch):
+    picture = drawn(
+        ("star", 130, 140, 30), shape=(291, 326), behind=np.tile(dead_leaves(3), (2, 2))
+    )
+    whole = tiles.respond(model.attention, picture, 2).rates
+    monkeypatch.setattr(tiles, "TILE", 19)
+    for name, rates in tiles.respond(model.attention, picture, 2).rates.items():
+        assert rates.max() > 0.3
+        np.testing.assert_allclose(rates, whole[name], atol=1e-3)
 
 
 def test_locate_boxes_each_object_at_its_own_size(model):

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from v1circuits.backends.fast.program import recent_program
 from v1circuits.errors import DataError, LimitError
 from v1circuits.imaging.images import ImageSource, image_name, image_shape, load_image
 from v1circuits.imaging.resample import spread
 from v1circuits.learning.readout import Readout, leads
-from v1circuits.recognition.attention.cells import RATIO, WINDOW, searching
+from v1circuits.recognition.attention.cells import RATIO, WINDOW
 from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.attention.peaks import Maps
+from v1circuits.recognition.attention.tiles import respond
 from v1circuits.recognition.layers import LayerReader
 from v1circuits.recognition.rows import SCORED_ROWS
 from v1circuits.runtime.threads import thread_map
@@ -85,8 +85,7 @@ def search(
     picture = load_image(image, True, max(1, round(min(shape) * WINDOW / least)))
     # The last sheet keeps a pixel.
     scales = min(scales, int(np.log(min(picture.shape[:2])) / np.log(RATIO)) + 1)
-    program = recent_program(searching(cells, None, scales), cells.outputs)
-    return Maps.of(program, picture)
+    return Maps(respond(cells, picture, scales))
 
 
 def saliency_map(maps: Maps, code: int, shape: tuple[int, ...]) -> np.ndarray:
