@@ -70,6 +70,7 @@ def command(
     skipped = folds is None and len(dataset.images) > _MOST_FOLDED
     if folds is None:
         folds = 0 if skipped else _FOLDS
+    ungrouped = dataset.groups is None
     dataset = grouped(dataset, options["n_jobs"], options["progress"]) if folds else dataset
     groups = 0 if dataset.groups is None else len(set(dataset.groups))
     folds = min(folds, groups) if groups > 1 else folds
@@ -81,11 +82,16 @@ def command(
             classifier.provenance["cross_validation"] = {"folds": folds, "accuracy": score.accuracy}
         classifier.save(out)
     if score:
-        kept = f" that keep {groups} groups whole" if groups else ""
+        kept = f" that keep {groups} groups whole" if groups and not ungrouped else ""
         echo_per_class(dataset.classes, score)
         click.echo(
             f"\nCross-validated accuracy: {score.accuracy:.1f}% (the mean over classes, {folds} "
             f"folds{kept}; chance is {100 / len(dataset.classes):.1f}%)"
+        )
+    if groups and ungrouped:
+        click.echo(
+            f"Near copies stayed in one fold, so the {len(labels)} images count as {groups}. If "
+            "they are separate trials, give each a group of its own in a table."
         )
     if skipped:
         click.echo(f"So many images are not cross-validated unless you ask: give --folds {_FOLDS}")

@@ -35,6 +35,15 @@ def is_plain(outlines: np.ndarray) -> np.ndarray:
     return _PLAIN * (outlines.astype(np.float32) ** 4).sum(axis=1) > 1
 
 
+def is_simple(outlines: np.ndarray) -> np.ndarray:
+    """Whether each is plain, or has its gradient in as few places, as a vernier or a spot has."""
+    from scipy.fft import idctn
+
+    spectra = outlines.reshape(-1, _COSINES, _COSINES).astype(np.float32)
+    places = idctn(spectra, axes=(1, 2), norm="ortho").reshape(outlines.shape)
+    return is_plain(outlines) | is_plain(places)
+
+
 @lru_cache(maxsize=256)
 def _cosines(side: int) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(_COSINES), np.arange(side) + 0.5) / side) / side

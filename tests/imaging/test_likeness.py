@@ -1,6 +1,7 @@
 """Near copies are found, and nothing else is."""
 
 import io
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -39,7 +40,24 @@ def test_blanks_are_like_nothing():
 def test_a_class_that_is_one_pattern_stays_apart():
     images = [grating(32, o, contrast=c) for o in (0, 90) for c in (0.2, 0.4, 0.6, 0.8)]
     assert near_copies(outlines(images), [0] * 4 + [1] * 4) is None
-    assert near_copies(outlines(images), [0, 1] * 4).tolist() == [0] * 4 + [1] * 4
+    frames = np.repeat(scenes(2).clip(0, 1), 4, axis=0)
+    assert near_copies(outlines(frames), [0] * 4 + [1] * 4) is None
+    assert near_copies(outlines(frames), [0, 1] * 4).tolist() == [0] * 4 + [1] * 4
+
+
+def test_trials_of_a_few_drawn_conditions_stay_apart_and_frames_of_a_few_videos_do_not():
+    rng, verniers = np.random.default_rng(0), np.full((6, 24, 24), 0.5)
+    for image, (offset, x) in zip(verniers, product((-1, 1), (7, 11, 15)), strict=True):
+        image[3:11, x : x + 2] = image[13:21, x + offset : x + offset + 2] = 0.9
+    gratings = [grating(32, o, contrast=0.6) for o in (0, 60, 120, 10, 70, 130)]
+
+    def groups(pictures):
+        trials = np.repeat(pictures, 5, axis=0)
+        trials = (trials + rng.normal(0, 0.005, trials.shape)).clip(0, 1)
+        return near_copies(outlines(trials), np.arange(30) // 15)
+
+    assert groups(verniers) is None and groups(gratings) is None
+    assert groups(scenes(6)).tolist() == (np.arange(30) // 5).tolist()
 
 
 def test_pairs_are_found_among_too_many_to_compare_them_all():
