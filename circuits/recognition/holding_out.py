@@ -17,7 +17,7 @@ from v1circuits.learning.gauge import MEASURES, Gauge, contrasts
 from v1circuits.learning.groups import class_counts, deal
 from v1circuits.learning.readout import Readout, fit_readout
 from v1circuits.recognition.attention.frame import Frame
-from v1circuits.recognition.doubt import Doubt, accepting, fit_doubt
+from v1circuits.recognition.doubt import Doubt, accepting, fit_doubt, forgiving
 from v1circuits.recognition.extraction import extract
 from v1circuits.recognition.nulls import noisy, null_images
 from v1circuits.recognition.training import TrainingSet, learn
@@ -28,6 +28,7 @@ _EXAMPLES = 128  # Training images that are set against the nulls
 _NULL_STRENGTH = 0.1
 _LARGEST_NULL = 256
 _NOISY = 12  # Training images that are also shown in noise
+_EASY = 0.98  # The share of held-out images that are right, from which noise is forgiven
 _FOLDS, _RELEARNED_FOLDS = 10, 3
 _ENOUGH = 1_000  # Held-out images, past which no more folds are fitted or images read again
 _CHEAP = 2**24  # Features in all, up to which fitting folds costs little
@@ -82,6 +83,12 @@ def learn_doubt(
             found.append((seen, gauge.scores(job.take(seen))))
     order, readings = map(np.concatenate, zip(*found, strict=True))
     doubt = fit_doubt(gauge, readings, codes[order], keys[order], np.arange(len(order)) < held)
+    right = readings[:, :-MEASURES].argmax(axis=1) == codes[order]
+    if nulls is not None and fitted.attends and right.mean() >= _EASY:
+        # Drawn stimuli are so alike that mild noise sets one apart from all the rest. The last
+        # noisy rows are as attention shows them.
+        last = np.flatnonzero(nulls.kinds == 0)[-len(job.in_noise) :]
+        doubt = forgiving(doubt, gauge.scores(nulls.rows[last]), codes[job.in_noise])
     return accepting(doubt, own)
 
 
@@ -113,6 +120,10 @@ class _Job:
     def _here(self) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name != "scheduler"}
 
+    @property
+    def in_noise(self) -> np.ndarray:
+        return self.examples(np.arange(len(self.codes)), _NOISY)[:_NOISY]
+
     def take(self, chosen: np.ndarray) -> np.ndarray:
         if self.rows is not None:
             return self.rows[chosen]
@@ -128,7 +139,7 @@ class _Job:
     def null_rows(self, circuit: Circuit) -> _Nulls | None:
         if any(source.encoding == "signal" for source in circuit.inputs):
             return None
-        chosen = self.examples(np.arange(len(self.codes)), _NOISY)[:_NOISY]
+        chosen = self.in_noise
         sized = all(source.size for source in circuit.inputs)
         images = [self.data.images[i] for i in chosen]
         images = [

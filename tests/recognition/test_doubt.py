@@ -13,6 +13,7 @@ from v1circuits.analysis.cli import main
 from v1circuits.errors import DataError
 from v1circuits.learning import SelectPrototypes
 from v1circuits.learning.readout import fit_readout
+from v1circuits.models.multipath import multipath
 from v1circuits.recognition.holding_out import learn_doubt
 from v1circuits.recognition.training import TrainingSet
 
@@ -69,6 +70,22 @@ def test_predict_refuses_only_when_it_is_asked_to_and_keeps_the_labels_type(mode
     for rate in 5, -0.1, True, "0.1", np.nan:
         with pytest.raises(DataError, match="share of real images"):
             model.predict(images, refuse=rate)
+
+
+def test_drawn_shapes_are_not_refused_in_mild_noise():
+    def drawn(count, seed, noise=0.0):
+        rng, images, labels = np.random.default_rng(seed), [], np.repeat([3, 4], count)
+        for sides in labels.tolist():
+            image = Image.new("L", (192, 192), 128)
+            circle = *rng.normal(96, 4, 2), rng.uniform(35, 42)
+            ImageDraw.Draw(image).regular_polygon(circle, sides, rng.uniform(-12, 12), 220)
+            images.append(np.asarray(image.reduce(4)) / 255 + rng.normal(0, noise, (48, 48)))
+        return [image.clip(0, 1) for image in images], labels
+
+    model = vc.train(*drawn(25, 0), multipath(size=96), n_prototypes=16)
+    images, labels = drawn(5, 1, noise=0.06)
+    assert np.mean(model.predict(images, none=-1) == labels) >= 0.9
+    assert set(model.predict(nothings(2, 1)[0], none=-1)) == {-1}
 
 
 def test_an_unreadable_image_has_no_probabilities_and_no_class(model, tmp_path):
