@@ -15,13 +15,13 @@ from v1circuits.geometry import (
     Border,
     FilterBank,
     GaussianWindow,
-    Mirror,
     Repeat,
     SoftGrid,
     WeightMatrix,
     WholeField,
 )
 from v1circuits.learning.competition import compete, decorrelate, expect
+from v1circuits.learning.pathway_c2 import add_adapted_pool, add_c2, add_pool, normalize
 from v1circuits.learning.retina import fit_retina
 from v1circuits.learning.rule import Rule, Training
 from v1circuits.spec.circuit import Circuit
@@ -30,8 +30,8 @@ from v1circuits.spec.wiring import Wiring, divide, excite, inhibit
 MAX_PROTOTYPES = 8192
 _IMAGES = 500
 _PATCHES = 30_000
+#: The share of a patch's energy that the noise floor always leaves
 _LEAK = 0.05
-_SIGNED_ROOT = "sqrt(rectify(x)) - sqrt(rectify(-x))"
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,12 +228,11 @@ class Pathway(Record):
         self._add_s2(wiring, len(mean), len(signs))
         if self.adaptation:
             usual = expect(samples @ prototypes.T, self.inhibition, signals, signs)
-            self._add_adapted_pool(wiring, usual)
+            add_adapted_pool(wiring, self.name, self.regions, usual, self.adaptation)
         else:
-            s2 = f"{self.name}_s2"
-            pooled = wiring.add(f"{self.name}_pooled", _SIGNED_ROOT, x=excite(s2, self.regions))
-            wiring.declare(pooled, "signed-root", s2)
-        return self._add_c2(wiring, signs, pairs)
+            add_pool(wiring, self.name, self.regions)
+        normalize(wiring, self.name, len(signs), self.faint)
+        return add_c2(wiring, self.name, signs, pairs, self.mirroring, self.gain)
 
     def _add_components(self, wiring: Wiring, filters: np.ndarray, mean: np.ndarray) -> None:
         name, field = self.name, self._field
@@ -311,45 +310,6 @@ class Pathway(Record):
             wiring.declare(signals, "with-magnitudes", components)
         s2 = wiring.add(f"{name}_s2", "g * x", g=excite(gate, Repeat(total)), x=excite(signals))
         wiring.declare(s2, "products", gate, signals)
-
-    def _add_adapted_pool(self, wiring: Wiring, patterns: np.ndarray) -> None:
-        """Each prototype's cells drive one that inhibits them back, both by its usual pattern."""
-        name, depth, pattern = self.name, patterns.shape[1], patterns.ravel()
-        summed = wiring.add(f"{name}_summed", "x", x=excite(f"{name}_s2", self.regions))
-        usual = wiring.add(f"{name}_usual", "u * x", x=excite(summed), u=pattern)
-        familiarity = wiring.add(f"{name}_familiarity", "x", x=excite(usual, AcrossChannels(depth)))
-        expected = wiring.add(
-            f"{name}_expected", "u * x", x=excite(familiarity, Repeat(depth)), u=pattern
-        )
-        drive = [excite(summed), inhibit(expected, weight=self.adaptation)]
-        pooled = wiring.add(f"{name}_pooled", _SIGNED_ROOT, x=drive)
-
-        wiring.declare(summed, "linear", f"{name}_s2")
-        wiring.declare(usual, "weighted", summed)
-        wiring.declare(familiarity, "linear", usual)
-        wiring.declare(expected, "weighted", familiarity)
-        wiring.declare(pooled, "adapted-root", summed, expected, adaptation=self.adaptation)
-
-    def _add_c2(self, wiring: Wiring, signs: np.ndarray, pairs: int) -> str:
-        name, depth, pooled = self.name, len(signs), f"{self.name}_pooled"
-        power = wiring.add(f"{name}_power", "x**2", x=excite(pooled))
-        run = excite(power, AcrossChannels(depth))
-        if self.faint:
-            norm = wiring.add(f"{name}_norm", "sqrt(x) + sigma", x=run, sigma=self.faint)
-        else:
-            norm = wiring.add(f"{name}_norm", "sqrt(x)", x=run)
-        level = wiring.add(f"{name}_level", "x", x=excite(norm, AcrossChannels(), "mean"))
-        pools = divide(norm, Repeat(depth)), divide(level, WholeField(), "mean", 0.5)
-        normalized = wiring.add(f"{name}_normalized", "x", x=[excite(pooled), *pools])
-        twins = np.roll(np.arange(2 * pairs * depth), pairs * depth)
-        twin = excite(normalized, Mirror(twins, np.tile(signs, 2 * pairs)), weight=self.mirroring)
-        c2 = wiring.add(f"{name}_c2", "gain * x", x=[excite(normalized), twin], gain=self.gain)
-
-        wiring.declare(power, "square", pooled)
-        wiring.declare(norm, "patch-norm" if self.faint else "root", power)
-        wiring.declare(level, "channel-mean", norm)
-        wiring.declare(normalized, "run-normalized", pooled, norm, level)
-        return wiring.declare(c2, "mirror-pooled", normalized, mirroring=self.mirroring)
 
 
 @dataclass(frozen=True, eq=False)
