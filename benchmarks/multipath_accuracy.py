@@ -26,7 +26,6 @@ ROWS = {
     "digits": ("multipath", 30, True),
     "digits-ec-llr": ("ec-llr", 30, True),
     "15": ("multipath", 15, False),
-    "grey": (multipath(colour=False), 30, False),
 }
 
 
