@@ -60,6 +60,15 @@ def test_files_of_format_version_3_open_with_their_labels_and_their_pairing():
     assert model.predict([STRIPES, STRIPES.T]).tolist() == ["upright", "flat"]
 
 
+def test_a_model_of_format_version_4_opens_with_its_attention_and_its_doubt():
+    model = vc.load_model(STORED / "model-v4.npz")
+    y, x = np.mgrid[:64, :64]
+    moved = np.where(np.hypot(y - 18, x - 45) < 14, 0.5 + 0.4 * np.sin(0.9 * y), 0.5)
+    blank = np.full((64, 64), 0.5)
+    assert model.predict([moved, blank], refuse=0.02).tolist() == ["flat", "none of these"]
+    assert model.locate(moved)[0][:4] == pytest.approx((4, 31, 28, 28), abs=3)
+
+
 # Version 1 had none of their populations.
 NEWER = [*MAPS, *CLASSICS, "itti", "cortex"]
 
