@@ -86,7 +86,7 @@ def show(
     if circuit.learning:
         raise WiringError(f"{circuit._label()} has not learned its weights yet: train it first")
     runner, first = get_backend(backend or "numpy"), {circuit.inputs[0].name: None}
-    request = make_request(runner, circuit, stimuli, first, None, blank=blank)
+    request = make_request(runner, circuit, stimuli, first, None, blank=blank, steady=False)
     if bins is None and request.duration:
         own = [movie.length for movie in request.movies if movie.interval]
         lengths = np.ravel(own if duration is None else duration)
