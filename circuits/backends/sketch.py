@@ -14,7 +14,7 @@ import numpy as np
 from v1circuits.core.formula import DEFINITIONS, Node, call, count_of, parse, summands
 from v1circuits.core.records import Record
 from v1circuits.core.rounding import FINE, RESOLUTION
-from v1circuits.geometry import OneToOne, Prototypes, Window
+from v1circuits.geometry import FilterBank, OneToOne, Prototypes, Window
 from v1circuits.runtime.installation import is_shipped
 from v1circuits.spec.circuit import Circuit
 from v1circuits.spec.parts import Population, Projection
@@ -73,6 +73,11 @@ def _counts(projection: Projection) -> bool:
     """Whether it sums many synapses of weight 1."""
     plain = "max" in projection.geometry.reductions and projection.reduction == "sum"
     return plain and not isinstance(projection.geometry, OneToOne)
+
+
+def _mixes(geometry: Record) -> bool:
+    """Whether it combines the channels at one place."""
+    return isinstance(geometry, FilterBank) and geometry.weights.shape[2:] == (1, 1)
 
 
 def filters_in(value: Any) -> Iterator[np.ndarray]:
@@ -177,6 +182,10 @@ class Sketch:
             if (np.abs(means) >= sizes * (1 - 1e-9)).all():
                 return self._pooled(projection, rates * (self._extremes(means) if size else 0))
             means[np.abs(means) < _ROUND_OFF * sizes] = 0
+            # Channels that rest at different rates are a pattern, which such a mixture cancels
+            # only by chance. Among many learned ones, some sum is always near 0.
+            if means.all() and _mixes(geometry) and np.ptp(blank, axis=1).any():
+                return _MATCH * size * rates
         else:
             return self._pooled(projection, rates)
         uniform = (means == 0).any() and blank.any()

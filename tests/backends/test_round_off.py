@@ -180,7 +180,7 @@ def test_only_the_sums_that_are_amplified_are_guarded():
         assert not guards_of(wired(cell=cell, pool=pool))
 
 
-@pytest.mark.parametrize("name", [*CIRCUITS, "multipath@1", "serre2007@1", "itti@1"])
+@pytest.mark.parametrize("name", [*CIRCUITS, "multipath@1", "multipath@2", "serre2007@1", "itti@1"])
 def test_no_shipped_circuit_pays_for_a_guard(name):
     assert not guards_of(vc.get_circuit(name))
 
