@@ -70,8 +70,9 @@ def command(
     skipped = folds is None and len(dataset.images) > _MOST_FOLDED
     if folds is None:
         folds = 0 if skipped else _FOLDS
-    ungrouped = dataset.groups is None
-    dataset = grouped(dataset, options["n_jobs"], options["progress"]) if folds else dataset
+    ungrouped, apart = dataset.groups is None, 0
+    if folds:
+        dataset, apart = grouped(dataset, options["n_jobs"], options["progress"])
     groups = 0 if dataset.groups is None else len(set(dataset.groups))
     folds = min(folds, groups) if groups > 1 else folds
     with resumable():
@@ -92,6 +93,11 @@ def command(
         click.echo(
             f"Near copies stayed in one fold, so the {len(labels)} images count as {groups}. If "
             "they are separate trials, give each a group of its own in a table."
+        )
+    if apart:
+        click.echo(
+            f"{apart} images are near copies of so much of their class that they were scored as "
+            "separate trials. The score speaks for more such trials, and not for new stimuli."
         )
     if skipped:
         click.echo(f"So many images are not cross-validated unless you ask: give --folds {_FOLDS}")

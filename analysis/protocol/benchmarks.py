@@ -154,7 +154,7 @@ def benchmark(
     identity_of(device)
     data = load_dataset(data)
     if data.name != "Caltech101":  # Its published protocol draws single images.
-        data = grouped(data, options.get("n_jobs", -1), options.get("progress", False))
+        data = grouped(data, options.get("n_jobs", -1), options.get("progress", False)).data
     splits = [
         Split(circuit, data, n_train, n_test, seed, run, readout, device) for run in range(runs)
     ]

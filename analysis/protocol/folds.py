@@ -57,7 +57,7 @@ def cross_validate(
     circuit, data = get_circuit(model), load_dataset(data)
     data.require(2, "cross-validation")
     progress, device = options.get("progress", False), identity_of(options.get("device"))
-    data = grouped(data, options.get("n_jobs", -1), progress)
+    data = grouped(data, options.get("n_jobs", -1), progress).data
     keys = survey(data.images, options.get("n_jobs", -1), progress)
     lots = np.random.default_rng([seed, folds]).random(len(keys))
     pictures = np.unique([signature for signature, *_ in keys], return_inverse=True)[1]

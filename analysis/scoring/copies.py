@@ -9,7 +9,7 @@ from v1circuits.analysis.recordings import Recordings
 from v1circuits.analysis.scoring.fields import Maps
 from v1circuits.errors import ImageError, LimitError
 from v1circuits.imaging.images import image_digest, thumbnail
-from v1circuits.imaging.likeness import is_plain, links, outline
+from v1circuits.imaging.likeness import copy_links, is_plain, links, outline
 from v1circuits.learning.groups import NEAR, chains
 
 MAX_STIMULI = 30_000
@@ -17,7 +17,7 @@ MAX_STIMULI = 30_000
 LEAST_FOLDS = 3
 #: Looser than a classifier's, since a neuron's response outlasts larger changes, and pictures
 #: that are joined by mistake have no class to take with them.
-_ALIKE = 0.7
+_ALIKE, _ALIGNED = 0.7, 0.85
 #: Different stimuli may well agree in this many numbers, such as a code for their class.
 _FEW = 16
 #: Maps are compared in this many sums of their values, if they have a quarter as many.
@@ -54,7 +54,7 @@ def held_together(data: Recordings, folds: int, maps: Callable[[], Maps]) -> np.
 
 def alike(outlines: np.ndarray, folds: int) -> np.ndarray:
     """Number the sets of near copies. One of plain patterns is no larger than a fold."""
-    pairs = links(outlines, _ALIKE)
+    pairs = copy_links(outlines, _ALIKE, _ALIGNED)
     # Gratings or spots in fine steps are one chain, and a third of a tuning curve is too much to
     # predict from the rest.
     parts = np.where(is_plain(outlines)[pairs].any(axis=1), folds, LEAST_FOLDS)

@@ -104,7 +104,7 @@ def tolerance(
     shown = tuple(dict.fromkeys((CLEAN, *map(named, _several(asked)))))
     data = _some_classes(load_dataset(data), classes)
     if data.name != "Caltech101":  # As in `benchmark`
-        data = grouped(data, n_jobs, progress)
+        data = grouped(data, n_jobs, progress).data
     splits = [data.split(n_train, n_test, seed, run) for run in range(runs)]
     if (count := max(len(seen) + len(unseen) for seen, unseen in splits)) > MAX_DISPLAYS:
         raise LimitError(

@@ -18,8 +18,8 @@ from v1circuits.spec.circuit import Circuit
 
 _LEAST, MAX_SIZE = 9, 1024
 _SIZES = (53, 77, 101, 149, 197, 257)
-#: In degrees, the screen for a cell whose surround reaches past all of those.
-_WIDE = 8
+#: For a cell whose surround reaches past all of those
+_WIDE = (385, 513, 641, 769, 1023)
 #: The labels that go round, and in how many degrees.
 _TURNS = {"orientation": 180, "direction": 360, "phase": 360}
 
@@ -169,7 +169,7 @@ def _screen_for(circuit: Circuit, population: str, channel: int, scale: int) -> 
     places = {}
     # A ring has many channels, and mostly needs no more than one place.
     ring = any(i.encoding == "signal" and (i.channels or 1) >= 16 for i in circuit.inputs)
-    for size in (_LEAST,) * ring + _SIZES:
+    for size in (_LEAST,) * ring + _SIZES + _WIDE:
         try:
             layouts = Screen(circuit, size).layouts()
         except ImageError:
@@ -181,11 +181,12 @@ def _screen_for(circuit: Circuit, population: str, channel: int, scale: int) -> 
         if min(low) >= 4 and max(high) <= size - 5:
             return size
         places[size] = layouts[population].sheets[scale].size
-    least, most = min(places), max(places)
-    if places[least] == places[most]:
-        return least  # It reads the whole of any screen.
-    # Its sheet grows with the screen, so a small one would cut off its surround.
-    return min(max(most, round(_WIDE * (circuit.pixels_per_degree or 0)) | 1), MAX_SIZE - 1)
+        if size == _SIZES[-1] and places[min(places)] == places[size]:
+            return min(places)  # It reads the whole of any screen.
+    raise LimitError(
+        f"a cell of {population!r} reads further than the widest screen, of {MAX_SIZE} pixels: "
+        "give a size, which will cut off its surround"
+    )
 
 
 def _index(

@@ -1,11 +1,13 @@
 """Finds pictures that are nearly the same: one at two contrasts or sizes, or frames of a video.
 
 The **likeness** of two pictures is the correlation of their coarse gradients. Pixels themselves
-would not do, since any two landscapes share a bright sky.
+would not do, since any two landscapes share a bright sky. Their **aligned likeness** is the
+greatest that a small shift of one gives.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -20,12 +22,20 @@ _ALL_PAIRS, _PART = 2048, 256
 #: Each cuts the pictures into parts afresh. Among 500,000, a pair with a likeness of 0.95 is
 #: together in at least one of them 99 times in 100.
 _TREES = 16
+#: A fifth of photographs are simple. If this share of a sample of the pictures is, they were drawn.
+_DRAWN, _SAMPLE = 0.8, 2048
+#: As shares of the side: the shifts that are tried, and where two pictures are then compared
+_SHIFTS, _INTERIOR = np.arange(-8, 9) / 96, np.linspace(0.08, 0.92, 32)
+#: Each picture is aligned with so many others, whose likeness once blurred is this or more.
+_NEIGHBOURS, _RELATED = 4, 0.4
+#: Of each cosine, in half cycles
+_FREQUENCIES = np.hypot(*np.indices((_COSINES,) * 2))
 
 
 def outline(thumbnail: np.ndarray) -> np.ndarray:
     """A unit vector whose product with another's is their likeness. A blank's is 0."""
     down, across = map(_cosines, thumbnail.shape)
-    gradient = (down @ thumbnail @ across.T * np.hypot(*np.indices((_COSINES,) * 2))).ravel()
+    gradient = (down @ thumbnail @ across.T * _FREQUENCIES).ravel()
     norm = np.linalg.norm(gradient)
     return (gradient / (norm if norm > _BLANK else np.inf)).astype(np.float16)
 
@@ -35,13 +45,14 @@ def is_plain(outlines: np.ndarray) -> np.ndarray:
     return _PLAIN * (outlines.astype(np.float32) ** 4).sum(axis=1) > 1
 
 
-def is_simple(outlines: np.ndarray) -> np.ndarray:
-    """Whether each is plain, or has its gradient in as few places, as a vernier or a spot has."""
+def are_drawn(outlines: np.ndarray) -> bool:
+    """Whether most are simple: plain, or with their gradient in as few places as a spot has."""
     from scipy.fft import idctn
 
+    outlines = outlines[:: 1 + len(outlines) // _SAMPLE]
     spectra = outlines.reshape(-1, _COSINES, _COSINES).astype(np.float32)
     places = idctn(spectra, axes=(1, 2), norm="ortho").reshape(outlines.shape)
-    return is_plain(outlines) | is_plain(places)
+    return bool((is_plain(outlines) | is_plain(places)).mean() >= _DRAWN)
 
 
 @lru_cache(maxsize=256)
@@ -70,6 +81,66 @@ def links(outlines: np.ndarray, least: float) -> np.ndarray:
         graph = coo_array((distance[once], (first[once], second[once])), (count, count))
         forest = minimum_spanning_tree(graph).tocoo()
     return np.column_stack([forest.row, forest.col])[np.argsort(forest.data, kind="stable")]
+
+
+def copy_links(outlines: np.ndarray, least: float, aligned: float) -> np.ndarray:
+    """The `links`, and then enough more to join those with an `aligned` likeness.
+
+    Drawn stimuli are not aligned, since their place is one of their parameters.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    pairs, count = links(outlines, least), len(outlines)
+    if are_drawn(outlines):
+        return pairs
+    blurred = outlines * np.exp(-((_FREQUENCIES.ravel() / 6) ** 2), dtype=np.float32)
+    blurred /= np.linalg.norm(blurred, axis=1, keepdims=True).clip(_BLANK)
+    rows = np.arange(count)
+    while True:
+        graph = coo_array((np.ones(len(pairs)), pairs.T), (count, count))
+        sets = connected_components(graph, directed=False)[1]
+        tried = rows[_neighbours(blurred[rows], sets[rows])]
+        parts = np.array_split(tried, 1 + len(tried) // _PART)
+        found = tried[np.concatenate([_aligned(*outlines[part.T]) for part in parts]) >= aligned]
+        if not len(found):
+            return pairs
+        # A picture's nearest copies may have crowded out the others.
+        pairs = np.vstack([pairs, found])
+        rows = np.unique(pairs)
+
+
+def _neighbours(blurred: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """(pair, 2): each row with the few most like it that are in other sets."""
+    found = []
+    for part in chain.from_iterable(_partitions(blurred)):
+        likeness = blurred[part] @ blurred[part].T * (sets[part, None] != sets[part])
+        best = np.argpartition(-likeness, min(_NEIGHBOURS, len(part) - 1))[:, :_NEIGHBOURS]
+        values = np.take_along_axis(likeness, best, axis=1)
+        related = values >= _RELATED
+        found.append((part[related.nonzero()[0]], part[best[related]], values[related]))
+    first, second, likeness = map(np.concatenate, zip(*found, strict=True))
+    once = np.unique(first * len(sets) + second, return_index=True)[1]
+    order = once[np.lexsort((-likeness[once], first[once]))]
+    rank = np.arange(len(order)) - np.searchsorted(first[order], first[order])
+    return np.unique(np.sort(np.column_stack([first, second])[order[rank < _NEIGHBOURS]]), axis=0)
+
+
+def _aligned(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The aligned likeness of each pair of outlines. The two move by half of a shift each."""
+    a, b = (x.reshape(-1, 1, _COSINES, _COSINES).astype(np.float32) for x in (first, second))
+    places = _INTERIOR[:, None] + _SHIFTS[:, None, None] / 2
+    forth = np.cos(np.pi * places * np.arange(_COSINES), dtype=np.float32)
+    forth[..., 0] /= 2
+    back = forth[::-1]
+
+    def products(x: np.ndarray, y: np.ndarray, of_x: np.ndarray, of_y: np.ndarray) -> np.ndarray:
+        """On (pair, shift down, shift across)."""
+        overlaps = of_x.mT @ of_y
+        return np.tensordot(x.mT @ overlaps @ y, overlaps, [(2, 3), (1, 2)])
+
+    powers = products(a, a, forth, forth) * products(b, b, back, back)
+    return (products(a, b, forth, back) / np.sqrt(powers.clip(_BLANK))).max(axis=(1, 2))
 
 
 def _partitions(outlines: np.ndarray) -> Iterator[list[np.ndarray]]:

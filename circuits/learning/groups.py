@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from v1circuits.imaging.likeness import is_simple, links
+from v1circuits.imaging.likeness import are_drawn, copy_links
 
 #: The likeness of near copies. Below it, handwritten digits of one class begin to join up.
 NEAR = 0.95
+#: The aligned likeness of near copies, which resampling lowers a little
+_ALIGNED = 0.92
 #: Images that make up this much of a class are what the class looks like.
 _MOST_OF_A_CLASS = 0.8
-#: A fifth of photographs are simple. If this share of all the pictures is, they were drawn.
-_DRAWN = 0.8
 #: Drawn pictures that make up this much of a class are trials of one of its few conditions.
-_CONDITION = 0.05
-_SAMPLE = 2048
+#: Seven conditions or more are enough to hold some out.
+_CONDITION = 0.15
 
 
 def joined(first: Any, second: Any) -> np.ndarray:
@@ -44,20 +44,20 @@ def chains(count: int, pairs: np.ndarray, most: Any = np.inf) -> np.ndarray:
     return np.unique(first, return_inverse=True)[1]
 
 
-def near_copies(outlines: Any, labels: Any) -> np.ndarray | None:
-    """Group labelled pictures with their near copies, or give None if none has any.
+def near_copies(outlines: Any, labels: Any) -> tuple[np.ndarray | None, int]:
+    """Group labelled pictures with their near copies, or give None. Count those that stay apart.
 
     Where most of a class would be one group, as gratings of one orientation are, its pictures
     stay apart. Their likeness is then the very thing to be learned. So it is with drawn stimuli in
     a few conditions, such as verniers at three places, since new trials repeat those conditions.
     """
     outlines = np.asarray(outlines)
-    groups = chains(len(labels), links(outlines, NEAR))
-    drawn = is_simple(outlines[:: 1 + len(outlines) // _SAMPLE]).mean() >= _DRAWN
-    typical = np.isin(groups, _holding(groups, labels, _CONDITION if drawn else _MOST_OF_A_CLASS))
+    groups = chains(len(labels), copy_links(outlines, NEAR, _ALIGNED))
+    share = _CONDITION if are_drawn(outlines) else _MOST_OF_A_CLASS
+    typical = np.isin(groups, _holding(groups, labels, share)) & (np.bincount(groups)[groups] > 1)
     apart = np.where(typical, len(groups) + np.arange(len(groups)), groups)
     groups = np.unique(apart, return_inverse=True)[1]
-    return groups if groups.max() + 1 < len(groups) else None
+    return groups if groups.max() + 1 < len(groups) else None, int(typical.sum())
 
 
 def _holding(groups: np.ndarray, labels: Any, share: float) -> np.ndarray:

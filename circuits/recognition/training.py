@@ -88,7 +88,7 @@ def training_set(
     order = sorted(range(len(images)), key=lambda i: (keys[i][:2], labels is None or labels[i]))
     labels, groups = (None if column is None else column[order] for column in (labels, groups))
     if pictures and labels is not None and groups is None:
-        groups = near_copies([keys[i][2] for i in order], labels)
+        groups, _ = near_copies([keys[i][2] for i in order], labels)
     digests = [keys[i][1] for i in order]
     return TrainingSet([images[i] for i in order], labels, digests, unlabelled, groups)
 

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from v1circuits.analysis.scoring.copies import alike
 from v1circuits.analysis.stimuli import grating
 from v1circuits.imaging.images import thumbnail
 from v1circuits.imaging.likeness import links, outline
@@ -23,14 +24,42 @@ def outlines(images) -> np.ndarray:
     return np.array([outline(thumbnail(image)) for image in images])
 
 
+def groups_of(images, labels):
+    return near_copies(outlines(images), labels)[0]
+
+
 def test_a_picture_goes_with_its_dimmed_resized_and_compressed_copies():
     pictures, file = scenes(12).clip(0, 1), io.BytesIO()
     small = Image.fromarray((255 * pictures[1]).astype(np.uint8)).resize((50, 41))
     small.save(file, "JPEG", quality=60)
     images = [*pictures, 0.2 + 0.1 * pictures[0], Image.open(file)]
-    assert near_copies(outlines(images), np.arange(14) % 2).tolist() == [*range(12), 0, 1]
+    assert groups_of(images, np.arange(14) % 2).tolist() == [*range(12), 0, 1]
     assert np.corrcoef(pictures.reshape(12, -1)).min() > 0.8
-    assert near_copies(outlines(pictures), np.arange(12) % 2) is None
+    assert groups_of(pictures, np.arange(12) % 2) is None
+
+
+def test_jittered_copies_are_one_set_however_many_repeats_each_has():
+    rng = np.random.default_rng(1)
+    clouds = 0.5 + gaussian_filter(rng.normal(size=(10, 110, 110)), (0, 2, 2)) / 2
+    corners = [(0, 0), (6, 1), (1, 6), (7, 7)]
+    crops = [own[y : y + 96, x : x + 96] for own in clouds.clip(0, 1) for y, x in corners]
+    assert len(links(outlines(crops), 0.95)) == 0
+    for repeats in 1, 6:
+        originals = np.arange(40 * repeats) // (4 * repeats)
+        found = groups_of(np.repeat(crops, repeats, axis=0), originals % 2)
+        assert found.tolist() == originals.tolist()
+    assert alike(outlines(crops), 5).tolist() == (np.arange(40) // 4).tolist()
+
+
+def test_contrasts_of_many_drawn_stimuli_go_together_and_those_of_a_few_are_counted():
+    def found(count):
+        angles = np.arange(count) * 180 / count
+        images = [grating(32, angle, contrast=c) for angle in angles for c in (0.2, 0.5)]
+        return near_copies(outlines(images), np.arange(2 * count) // 2 % 2)
+
+    groups, apart = found(14)
+    assert groups.tolist() == (np.arange(28) // 2).tolist() and not apart
+    assert found(6) == (None, 12)
 
 
 def test_blanks_are_like_nothing():
@@ -39,10 +68,10 @@ def test_blanks_are_like_nothing():
 
 def test_a_class_that_is_one_pattern_stays_apart():
     images = [grating(32, o, contrast=c) for o in (0, 90) for c in (0.2, 0.4, 0.6, 0.8)]
-    assert near_copies(outlines(images), [0] * 4 + [1] * 4) is None
+    assert groups_of(images, [0] * 4 + [1] * 4) is None
     frames = np.repeat(scenes(2).clip(0, 1), 4, axis=0)
-    assert near_copies(outlines(frames), [0] * 4 + [1] * 4) is None
-    assert near_copies(outlines(frames), [0, 1] * 4).tolist() == [0] * 4 + [1] * 4
+    assert groups_of(frames, [0] * 4 + [1] * 4) is None
+    assert groups_of(frames, [0, 1] * 4).tolist() == [0] * 4 + [1] * 4
 
 
 def test_trials_of_a_few_drawn_conditions_stay_apart_and_frames_of_a_few_videos_do_not():
@@ -54,7 +83,7 @@ def test_trials_of_a_few_drawn_conditions_stay_apart_and_frames_of_a_few_videos_
     def groups(pictures):
         trials = np.repeat(pictures, 5, axis=0)
         trials = (trials + rng.normal(0, 0.005, trials.shape)).clip(0, 1)
-        return near_copies(outlines(trials), np.arange(30) // 15)
+        return groups_of(trials, np.arange(30) // 15)
 
     assert groups(verniers) is None and groups(gratings) is None
     assert groups(scenes(6)).tolist() == (np.arange(30) // 5).tolist()

@@ -16,8 +16,8 @@ from v1circuits.analysis.tuning import (
     measures,
     preference_table,
 )
-from v1circuits.errors import DataError, WiringError
-from v1circuits.geometry import FilterBank, Window
+from v1circuits.errors import DataError, LimitError, WiringError
+from v1circuits.geometry import FilterBank, GaussianWindow, Window
 from v1circuits.models.classics import ring_input, ssn_ring
 
 #: The contrast at the middle of three pixels, and at the one on its right.
@@ -241,7 +241,21 @@ def test_a_wide_surround_is_not_cut_off_by_the_screen():
     cell = Probe("cortex", hertz=0)
     protocol = Protocol(grating, "diameter", [2, 12], {"frequency": 0.84}, 4)
     centre, full = cell.curves([protocol])[0].responses
-    assert cell.site.size == 257 and full < 0.85 * centre
+    assert cell.site.size == 513 and full < 0.85 * centre
+
+
+def test_the_screen_holds_all_of_a_pool_or_the_cell_is_refused():
+    def pooled(sigma):
+        wiring = vc.Wiring("wide", vc.Input("image"))
+        wiring.add("cell", "x", x=vc.excite("image", GaussianWindow(sigma, padding="zero")))
+        return wiring.circuit()
+
+    cell = Probe(pooled(100), hertz=0)
+    lit = vc.simulate(cell.circuit, np.ones((cell.site.size,) * 2), "fast")["cell"]
+    assert lit.max() == pytest.approx(1, abs=1e-4)
+    with pytest.raises(LimitError, match="widest screen"):
+        Probe(pooled(200))
+    assert Probe(pooled(200), size=101).site.size == 101
 
 
 @pytest.mark.parametrize("name", ["ssn-ring", "attention"])
