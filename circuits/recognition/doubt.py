@@ -23,7 +23,7 @@ _RAMP = 0.1
 _LEAST_SPREAD = 0.1
 _USUAL_SPREAD = 0.2
 _FAR = 30
-#: Noise may lower the threshold by this much at most, where a typical lead is 1.
+#: Noise or clutter may lower the threshold by this much at most, where a typical lead is 1.
 _MOST_FORGIVEN = 2.0
 _NULLS = ("mean", "gain", "weights", "bias")
 _OWN = ("bounds", "reach", "fits", "log_shares")
@@ -243,23 +243,24 @@ def accepting(doubt: Doubt, readings: np.ndarray) -> Doubt:
     return replace(doubt, bounds=bounds)
 
 
-def forgiving(doubt: Doubt, readings: np.ndarray, codes: np.ndarray) -> Doubt:
+def forgiving(doubt: Doubt, readings: np.ndarray, codes: np.ndarray, fully: bool) -> Doubt:
     """Stretch the lowest fits, so that most images with these readings pass at the default rate.
 
+    `fully` also keeps their probabilities from fading.
     Only those whose best class is their own `codes` count, and only if most are so.
     """
     right = _best(readings) == codes
     if right.mean() < 0.75 or len(doubt.fits) < 2:
         return doubt
-    marks = np.log([REFUSE, _FADING])
-    threshold, trusted = np.interp(marks, doubt.log_shares, doubt.fits)
+    marks = np.log([_FADING, 2 * _FADING] if fully else [REFUSE, _FADING])
+    threshold, usual = np.interp(marks, doubt.log_shares, doubt.fits)
     lowered = min(threshold - np.quantile(doubt._fit(readings[right]), 0.1), _MOST_FORGIVEN)
     if lowered <= 0:
         return doubt
     logs = np.sort(np.r_[doubt.log_shares, marks])
     fits = np.interp(logs, doubt.log_shares, doubt.fits)
     return replace(
-        doubt, fits=fits - np.interp(fits, [threshold, trusted], [lowered, 0]), log_shares=logs
+        doubt, fits=fits - np.interp(fits, [threshold, usual], [lowered, 0]), log_shares=logs
     )
 
 

@@ -19,7 +19,7 @@ from v1circuits.learning.readout import Readout, fit_readout
 from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.doubt import Doubt, accepting, fit_doubt, forgiving
 from v1circuits.recognition.extraction import extract
-from v1circuits.recognition.nulls import noisy, null_images
+from v1circuits.recognition.nulls import noisy, null_images, on_grounds
 from v1circuits.recognition.training import TrainingSet, learn
 from v1circuits.runtime.threads import limit_blas
 from v1circuits.spec.circuit import Circuit
@@ -27,8 +27,8 @@ from v1circuits.spec.circuit import Circuit
 _EXAMPLES = 128  # Training images that are set against the nulls
 _NULL_STRENGTH = 0.1
 _LARGEST_NULL = 256
-_NOISY = 12  # Training images that are also shown in noise
-_EASY = 0.98  # The share of held-out images that are right, from which noise is forgiven
+_VARIED = 12  # Training images that are also shown in noise, and on other grounds
+_EASY = 0.98  # The share of held-out images that are right, from which such changes are forgiven
 _FOLDS, _RELEARNED_FOLDS = 10, 3
 _ENOUGH = 1_000  # Held-out images, past which no more folds are fitted or images read again
 _CHEAP = 2**24  # Features in all, up to which fitting folds costs little
@@ -85,15 +85,17 @@ def learn_doubt(
     doubt = fit_doubt(gauge, readings, codes[order], keys[order], np.arange(len(order)) < held)
     right = readings[:, :-MEASURES].argmax(axis=1) == codes[order]
     if nulls is not None and fitted.attends and right.mean() >= _EASY:
-        # Drawn stimuli are so alike that mild noise sets one apart from all the rest. The last
-        # noisy rows are as attention shows them.
-        last = np.flatnonzero(nulls.kinds == 0)[-len(job.in_noise) :]
-        doubt = forgiving(doubt, gauge.scores(nulls.rows[last]), codes[job.in_noise])
+        # Drawn stimuli are so alike that mild noise, or another ground, sets one apart from all
+        # the rest. On a blank, the first run is not as attention shows it.
+        runs = np.flatnonzero(nulls.kinds == 0).reshape(-1, len(job.varied))
+        on_blank = frame is not None and not frame.filled
+        for run in runs[on_blank:]:
+            doubt = forgiving(doubt, gauge.scores(nulls.rows[run]), codes[job.varied], on_blank)
     return accepting(doubt, own)
 
 
 class _Nulls(NamedTuple):
-    """Rows of the nulls, and of noisy training images, which are of kind 0 and keep their keys."""
+    """Rows of the nulls, and of varied training images, which are of kind 0 and keep their keys."""
 
     rows: np.ndarray
     kinds: np.ndarray
@@ -121,8 +123,8 @@ class _Job:
         return {name: value for name, value in self.options.items() if name != "scheduler"}
 
     @property
-    def in_noise(self) -> np.ndarray:
-        return self.examples(np.arange(len(self.codes)), _NOISY)[:_NOISY]
+    def varied(self) -> np.ndarray:
+        return self.examples(np.arange(len(self.codes)), _VARIED)[:_VARIED]
 
     def take(self, chosen: np.ndarray) -> np.ndarray:
         if self.rows is not None:
@@ -139,7 +141,7 @@ class _Job:
     def null_rows(self, circuit: Circuit) -> _Nulls | None:
         if any(source.encoding == "signal" for source in circuit.inputs):
             return None
-        chosen = self.in_noise
+        chosen = self.varied
         sized = all(source.size for source in circuit.inputs)
         images = [self.data.images[i] for i in chosen]
         images = [
@@ -150,10 +152,12 @@ class _Job:
         shown, kinds = null_images(shapes[len(shapes) // 2])
         keys = np.r_[-1 - np.arange(len(kinds)), self.keys[chosen]]
         shown, kinds = shown + noisy(images), np.r_[kinds, np.zeros(len(images), int)]
-        if self.frame is not None and not self.frame.filled:
+        if (frame := self.frame) is not None and not frame.filled:
+            others = on_grounds(images, frame, False) + on_grounds(images, frame, True)
             # Through the spotlight, anything has the outline of an object.
-            shown += [load_image(self.frame.routed(image, None), True) for image in shown]
-            kinds, keys = np.tile(kinds, 2), np.tile(keys, 2)
+            shown += [load_image(frame.routed(image, None), True) for image in shown + others]
+            kinds = np.r_[kinds, kinds, np.zeros(len(others), int)]
+            keys = np.r_[keys, keys, self.keys[chosen], self.keys[chosen]]
         try:
             rows = extract(circuit, shown, **self._here)
         except WiringError:  # A user's formula divides by a blank's 0, and so answers none.

@@ -4,8 +4,13 @@ from itertools import chain, cycle
 
 import numpy as np
 
+from v1circuits.recognition.attention.frame import Frame
+from v1circuits.recognition.attention.lessons import photograph
+
 _BLANKS, _NOISES, _GRATINGS = 6, 24, 18
 _MILD = 0.08
+#: Changes of a blank ground, and the contrast below which it shows through an object
+_GROUNDS, _FAINT = (-0.03, 0.03, -0.12, 0.12), 0.02
 #: Of each noise's amplitude spectrum, in turn. Half is pink, which is the most like a photograph.
 #: None is blurred, as a small image of white noise is once it is enlarged.
 _SLOPES = 0.0, 1.0, 1.5, 1.0, None, 1.0, 0.0, 1.0
@@ -31,6 +36,17 @@ def noisy(images: list[np.ndarray]) -> list[np.ndarray]:
         deviation = strength * min(float(image.std(axis=(0, 1)).mean()), _MILD)
         noise = rng.standard_normal((*image.shape[:2], 1), np.float32)
         made.append((image + deviation * noise).clip(0, 1))
+    return made
+
+
+def on_grounds(images: list[np.ndarray], frame: Frame, cluttered: bool) -> list[np.ndarray]:
+    """Put objects that lie on a blank on photographs, or else on darker and lighter blanks."""
+    rng, made = np.random.default_rng(0), []
+    for image, step in zip(images, cycle(_GROUNDS)):
+        other = photograph(image.shape[:2], rng) if cluttered else frame.ground + step
+        opacity = np.abs(image - frame.ground).max(axis=2, keepdims=True) / _FAINT
+        behind = 1 - opacity.clip(0, 1)
+        made.append((image + behind * (other - frame.ground)).clip(0, 1).astype(np.float32))
     return made
 
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 import v1circuits as vc
 from v1circuits.analysis.cli import main
+from v1circuits.analysis.tolerance import dead_leaves
 from v1circuits.errors import DataError
 from v1circuits.learning import SelectPrototypes
 from v1circuits.learning.readout import fit_readout
@@ -72,19 +73,23 @@ def test_predict_refuses_only_when_it_is_asked_to_and_keeps_the_labels_type(mode
             model.predict(images, refuse=rate)
 
 
-def test_drawn_shapes_are_not_refused_in_mild_noise():
-    def drawn(count, seed, noise=0.0):
+def test_drawn_shapes_are_not_refused_in_mild_noise_or_clutter_or_on_a_darker_ground():
+    def drawn(count, seed, noise=0.0, ground=128):
         rng, images, labels = np.random.default_rng(seed), [], np.repeat([3, 4], count)
         for sides in labels.tolist():
-            image = Image.new("L", (192, 192), 128)
+            image = Image.new("L", (192, 192), ground or 0)
+            if ground is None:
+                image.paste(Image.fromarray((160 * dead_leaves(rng)).astype(np.uint8) + 40))
             circle = *rng.normal(96, 4, 2), rng.uniform(35, 42)
             ImageDraw.Draw(image).regular_polygon(circle, sides, rng.uniform(-12, 12), 220)
             images.append(np.asarray(image.reduce(4)) / 255 + rng.normal(0, noise, (48, 48)))
         return [image.clip(0, 1) for image in images], labels
 
     model = vc.train(*drawn(25, 0), multipath(size=96), n_prototypes=16)
-    images, labels = drawn(5, 1, noise=0.06)
-    assert np.mean(model.predict(images, none=-1) == labels) >= 0.9
+    for change in {"noise": 0.06}, {"ground": 120}, {"ground": None}:
+        images, labels = drawn(5, 1, **change)
+        assert np.mean(model.predict(images, none=-1) == labels) >= 0.9, change
+        assert np.median(model.probabilities(images).max(axis=1)) > 0.9, change
     assert set(model.predict(nothings(2, 1)[0], none=-1)) == {-1}
 
 

@@ -58,10 +58,10 @@ class Lessons:
             side = WINDOW * rng.choice([0.5, 0.66, 1.5, 2, 3]) * 2 ** rng.uniform(-0.1, 0.1)
             picture = self._shown(*self.frame.object_in(image, side), cells, rng)
         elif kind == 2 or not self.frame.filled:
-            picture = _noisy(_photograph((cells - 1) * CELL + 1, rng), rng)
+            picture = _noisy(photograph((cells - 1) * CELL + 1, rng), rng)
         else:  # A crop's cut edge is no sign of an object.
             opacity = self.frame.object_in(image, WINDOW)[1]
-            picture = self._shown(_photograph(opacity.shape, rng), opacity, cells, rng)
+            picture = self._shown(photograph(opacity.shape, rng), opacity, cells, rng)
         # The window in the middle comes first, since it is the likeliest to be mistaken.
         order = np.lexsort(
             (rng.random(len(corners)), (corners != (self.cells + 1) // 2).any(axis=1))
@@ -79,7 +79,7 @@ class Lessons:
         shape = (cells - 1) * CELL + 1
         corner = (shape - figure.shape[:2]) // 2
         if rng.random() < _CLUTTERED:
-            canvas = _photograph(shape, rng)
+            canvas = photograph(shape, rng)
         else:  # Its edges are drawn out, which leaves a blank ground blank.
             rows, columns = (
                 np.clip(np.arange(side) - first, 0, own - 1)
@@ -96,7 +96,7 @@ def _noisy(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return picture.clip(0, 1)
 
 
-def _photograph(shape: Any, rng: np.random.Generator) -> np.ndarray:
+def photograph(shape: Any, rng: np.random.Generator) -> np.ndarray:
     """A part of a shipped picture, which may be mirrored or turned."""
     pictures = _pictures()
     picture = pictures[rng.integers(len(pictures))]

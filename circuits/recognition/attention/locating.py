@@ -43,7 +43,7 @@ class Box(NamedTuple):
     top, left, height, width : float
         It has the proportions of its class's training images.
     score : float
-        About 1 for a typical object of the class, and 0 or less for anything else.
+        About 1 for a typical object of the class, and about 0 for most else.
     label : object
         The class.
     """
