@@ -137,7 +137,7 @@ def _aligned(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     def products(x: np.ndarray, y: np.ndarray, of_x: np.ndarray, of_y: np.ndarray) -> np.ndarray:
         """On (pair, shift down, shift across)."""
         overlaps = of_x.mT @ of_y
-        return np.tensordot(x.mT @ overlaps @ y, overlaps, [(2, 3), (1, 2)])
+        return np.tensordot(x.mT @ overlaps @ y, overlaps, ((2, 3), (1, 2)))
 
     powers = products(a, a, forth, forth) * products(b, b, back, back)
     return (products(a, b, forth, back) / np.sqrt(powers.clip(_BLANK))).max(axis=(1, 2))
