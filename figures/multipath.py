@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import v1circuits as vc
 from v1circuits.analysis.plots import style
+from v1circuits.learning.noise_floor import without_noise_floor
 from v1circuits.models.catalogue import MODELS
 
 HERE = Path(__file__).parent
@@ -98,7 +99,11 @@ def speed() -> Figure:
     runs = {row["wiring"]: row["runs"] for row in rows if row.get("train", 30) == 30}
     page = (HERE.parent / "docs" / "performance.md").read_text("utf-8")
     times = dict(re.findall(r"^\| `([\w-]+)` \| 500 \| ([\d.]+) \|", page, re.MULTILINE))
-    scores = {name: runs.get(vc.get_circuit(name).fingerprint()) for name in MODELS}
+    scores = {}
+    for name in MODELS:
+        # Caltech101 raises no noise floor, so a score without that rule is the same.
+        wirings = (circuit := vc.get_circuit(name)), without_noise_floor(circuit)
+        scores[name] = next(filter(None, (runs.get(own.fingerprint()) for own in wirings)), None)
     points = sorted((np.mean(own), float(times[name]), name) for name, own in scores.items() if own)
     figure, ax = style.new_figure(size=(5.2, 3.8))
     for (accuracy, time, name), marker, colour in zip(
