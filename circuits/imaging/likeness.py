@@ -80,7 +80,9 @@ def links(outlines: np.ndarray, least: float) -> np.ndarray:
         _, once = np.unique(first.astype(np.int64) * count + second, return_index=True)
         graph = coo_array((distance[once], (first[once], second[once])), (count, count))
         forest = minimum_spanning_tree(graph).tocoo()
-    return np.column_stack([forest.row, forest.col])[np.argsort(forest.data, kind="stable")]
+    # Round-off decides which way round a pair is found.
+    pairs = np.sort(np.column_stack([forest.row, forest.col]))
+    return pairs[np.argsort(forest.data, kind="stable")]
 
 
 def copy_links(outlines: np.ndarray, least: float, aligned: float) -> np.ndarray:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -130,10 +130,10 @@ def write_video(
     options = {"crf": "18", "preset": "veryfast", "bf": "0"}
     with atomic_write(path) as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        stream.pix_fmt, stream.time_base = "yuv420p", _TICK
-        stream.codec_context.time_base = _TICK
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.time_base, stream.time_base = "yuv420p", _TICK, _TICK
         # BT.601 in television's range, as PyAV converts. Untold, players guess by the size.
-        stream.codec_context.colorspace, stream.codec_context.color_range = 6, 1
+        encoder.colorspace, encoder.color_range = 6, 1
         now = 0.0
         lengths: dict[int, int] = {}
 
@@ -146,7 +146,7 @@ def write_video(
             padding = [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)]
             frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, "edge"), format="rgb24")
             if number == 0:
-                stream.height, stream.width = frame.height, frame.width
+                encoder.height, encoder.width = frame.height, frame.width
             frame.pts, frame.time_base = round(now), _TICK
             now += max(1, (1 / rate if durations is None else durations[number] / 1000) / _TICK)
             lengths[frame.pts] = round(now) - frame.pts
@@ -180,13 +180,15 @@ def _open(path: Path) -> Any:
     av = require_av()
     if not path.is_file():
         raise ImageError(f"{path}: no such file or folder")
+    # An absolute path cannot be taken for a URL.
+    opened = partial(
+        av.open, str(path.resolve()), container_options={"format_whitelist": _CONTAINERS}
+    )
     try:
-        # An absolute path cannot be taken for a URL.
-        container = av.open(
-            str(path.resolve()),
-            container_options={"format_whitelist": _CONTAINERS},
-            metadata_errors="replace",
-        )
+        try:
+            container = opened()
+        except UnicodeDecodeError:  # Before 19, PyAV must be told to pass tags that are not UTF-8.
+            container = opened(metadata_errors="replace")
     except av.FFmpegError:
         raise _unopened(path) from None
     if _pictures(container) is None:
@@ -232,7 +234,7 @@ def _packets(container: Any, path: Path) -> Iterator[tuple[Any, list[Any]]]:
     if decoder is None:
         raise ImageError(f"{path} is in a codec that PyAV cannot decode: export it as H.264")
     _check_length(stream.frames)
-    if stream.width * stream.height > MAX_PIXELS:
+    if decoder.width * decoder.height > MAX_PIXELS:
         raise LimitError(f"{path} is past the limit of {MAX_PIXELS:,} pixels: scale it down")
     tags = {key.lower(): value for key, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):

@@ -18,8 +18,8 @@ def written(path, frames, codec="libx264", pixels="yuv420p", starts=None, setup=
     """Write RGB or RGBA frames, which start at the given multiples of 40 ms."""
     with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream(codec, 25)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         if setup:
             setup(stream)
         for k, array in enumerate(frames):
@@ -136,7 +136,8 @@ def yuv_clip(path, yuv, pixels, **tags):
     """One frame of exactly these Y, U and V."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream("ffv1", 25)
-        stream.height, stream.width, stream.pix_fmt = 16, 16, pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 16, 16, pixels
         tagged(**tags)(stream)
         frame = av.VideoFrame(16, 16, pixels)
         kind = np.dtype("<u2" if "10" in pixels else "u1")
@@ -238,7 +239,7 @@ def test_a_stream_cut_in_its_sound_is_refused(tmp_path, name):
     path = tmp_path / name
     with av.open(str(path), "w") as file:
         pictures, sound = file.add_stream("mpeg2video", 25), file.add_stream("mp2", 48_000)
-        pictures.height = pictures.width = 64
+        pictures.codec_context.height = pictures.codec_context.width = 64
         for array in PAN:
             file.mux(pictures.encode(av.VideoFrame.from_ndarray(array.copy(), format="rgb24")))
         file.mux(pictures.encode())
@@ -278,3 +279,17 @@ def test_a_file_that_is_replaced_gets_its_own_durations(tmp_path):
         video.write_video(tmp_path / "clip.mp4", GREYS[:3], durations=lengths)
         video.frame_durations(tmp_path / "clip.mp4").clear()
         assert video.frame_durations(tmp_path / "clip.mp4") == lengths
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = tmp_path / "a.avi"
+    with av.open(path, "w") as file:
+        file.metadata["title"] = "cafXe"
+        stream = file.add_stream("mpeg4", 25)
+        stream.codec_context.height = stream.codec_context.width = 32
+        frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8), format="rgb24")
+        file.mux([*stream.encode(frame), *stream.encode()])
+    content = path.read_bytes()
+    assert b"cafXe" in content
+    path.write_bytes(content.replace(b"cafXe", b"caf\xe9e"))
+    assert [frame.shape for frame in video.read_frames(path)] == [(32, 32, 3)]
