@@ -89,7 +89,7 @@ def learn_doubt(
         # the rest. On a blank, the first run is not as attention shows it.
         runs = np.flatnonzero(nulls.kinds == 0).reshape(-1, len(job.varied))
         on_blank = frame is not None and not frame.filled
-        for run in runs[on_blank:]:
+        for run in runs[1:] if on_blank else runs:
             doubt = forgiving(doubt, gauge.scores(nulls.rows[run]), codes[job.varied], on_blank)
     return accepting(doubt, own)
 
@@ -153,7 +153,7 @@ class _Job:
         keys = np.r_[-1 - np.arange(len(kinds)), self.keys[chosen]]
         shown, kinds = shown + noisy(images), np.r_[kinds, np.zeros(len(images), int)]
         if (frame := self.frame) is not None and not frame.filled:
-            others = on_grounds(images, frame, False) + on_grounds(images, frame, True)
+            others = on_grounds(images, frame.ground)
             # Through the spotlight, anything has the outline of an object.
             shown += [load_image(frame.routed(image, None), True) for image in shown + others]
             kinds = np.r_[kinds, kinds, np.zeros(len(others), int)]

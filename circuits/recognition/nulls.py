@@ -4,7 +4,6 @@ from itertools import chain, cycle
 
 import numpy as np
 
-from v1circuits.recognition.attention.frame import Frame
 from v1circuits.recognition.attention.lessons import photograph
 
 _BLANKS, _NOISES, _GRATINGS = 6, 24, 18
@@ -39,14 +38,15 @@ def noisy(images: list[np.ndarray]) -> list[np.ndarray]:
     return made
 
 
-def on_grounds(images: list[np.ndarray], frame: Frame, cluttered: bool) -> list[np.ndarray]:
-    """Put objects that lie on a blank on photographs, or else on darker and lighter blanks."""
+def on_grounds(images: list[np.ndarray], ground: np.ndarray) -> list[np.ndarray]:
+    """Move objects off their blank `ground`: to darker and lighter ones, then to photographs."""
     rng, made = np.random.default_rng(0), []
-    for image, step in zip(images, cycle(_GROUNDS)):
-        other = photograph(image.shape[:2], rng) if cluttered else frame.ground + step
-        opacity = np.abs(image - frame.ground).max(axis=2, keepdims=True) / _FAINT
+    blanks = [ground + step for step in np.resize(_GROUNDS, len(images)).tolist()]
+    photographs = [photograph(image.shape[:2], rng) for image in images]
+    for image, other in zip(2 * images, blanks + photographs, strict=True):
+        opacity = np.abs(image - ground).max(axis=2, keepdims=True) / _FAINT
         behind = 1 - opacity.clip(0, 1)
-        made.append((image + behind * (other - frame.ground)).clip(0, 1).astype(np.float32))
+        made.append((image + behind * (other - ground)).clip(0, 1).astype(np.float32))
     return made
 
 
